@@ -1,0 +1,64 @@
+"""Array conventions, and the limits that keep memory bounded."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frechetreg.exceptions import InputTypeError, SizeError, refuse_rows
+
+Array = NDArray[Any]
+Item = TypeVar("Item")
+
+CHUNK_CELLS = 2**20
+MAX_RESULT_BYTES = 2**31
+
+
+def chunks(count: int, cells_each: int, budget: int = CHUNK_CELLS) -> list[slice]:
+    """Slices that cover `count` items, each holding about `budget` array cells or one item."""
+    step = max(1, budget // max(1, cells_each))
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def progress(steps: Sequence[Item], description: str) -> Iterable[Item]:
+    """Iterate, with a progress bar once two seconds have passed."""
+    if len(steps) < 2:
+        return steps
+    from tqdm import tqdm
+
+    return tqdm(steps, desc=description, delay=2, leave=False)
+
+
+def check_size(what: str, shape: Sequence[int], remedy: str) -> None:
+    """Refuse a float array of this shape if it is past the documented limit."""
+    size = 8 * np.prod(shape, dtype=float)
+    if size > MAX_RESULT_BYTES:
+        sides = " × ".join(f"{side:,}" for side in shape)
+        raise SizeError(
+            f"{what} would hold {sides} numbers ({size / 2**30:,.1f} GiB); "
+            f"the limit is {MAX_RESULT_BYTES // 2**30} GiB. {remedy}"
+        )
+
+
+def as_floats(values: Any, what: str) -> Array:
+    """`values` as a float64 array, without a copy where it is one already. Masked cells become NaN."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biufO":
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputTypeError(f"{what} must be real numbers in rows of one shape: {error}") from None
+    raise InputTypeError(f"{what} must be real numbers, not {array.dtype}. Convert it first.")
+
+
+def refuse_nonfinite(rows: Array, what: str) -> None:
+    """Raise if a row of this matrix holds NaN or infinity."""
+    refuse_rows(~np.isfinite(rows).all(axis=1), f"{what} is missing or infinite", "Drop or fill those rows.")
+
+
+def squared_norms(vectors: Array) -> Array:
+    """Sums of squares along the last axis."""
+    return np.einsum("...i,...i->...", vectors, vectors)

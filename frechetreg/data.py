@@ -1,0 +1,78 @@
+"""What a model holds once its input has been read, whether from a formula or from arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from frechetreg.arrays import Array
+from frechetreg.groups import Groups
+from frechetreg.rows import Rows
+from frechetreg.spaces import Space
+
+
+@dataclass(frozen=True)
+class Term:
+    """Columns of the design that are tested and selected together.
+
+    A term whose `factors` are a proper superset of another's is an interaction that contains it.
+    """
+
+    name: str
+    columns: tuple[int, ...]
+    factors: frozenset[str]
+
+
+class Predictors(ABC):
+    """Turns new data into rows of the design, as the training data was."""
+
+    #: A name for each of the m columns, the intercept left out.
+    names: list[str]
+    terms: list[Term]
+
+    @abstractmethod
+    def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
+        """(k, m) design rows, all NaN where one is incomplete, and an index if output is to be labelled."""
+
+    @abstractmethod
+    def typical(self) -> dict[str, list[Any]]:
+        """For each variable its usual value, then the values to compare it at.
+
+        A number gives its mean, then one standard deviation either side, kept within the observed range.
+        A category or a two-valued number gives its commonest level, then the others.
+        """
+
+    def frame(self, rows: list[dict[str, Any]]) -> Any:
+        """Values of the variables in a form that `transform` takes."""
+        return pd.DataFrame(rows)
+
+
+@dataclass(frozen=True)
+class ModelData:
+    """A model's private, validated copy of its input.
+
+    Attributes
+    ----------
+    space : sized for the response
+    rows : the complete rows with positive weight; under `by`, one a group
+    predictors : the design's columns and terms
+    index : labels of those rows, or None where input was plain arrays and so is output
+    response : the response's name, for a summary
+    n_dropped : rows left out, for missing values or zero weight
+    align : takes a column name, or an array as long as the input was, and the argument's name for
+        messages; gives one value for each of `rows`
+    groups : under `by`, the readings behind each row
+    notes : how the input was read, where a summary should say so
+    """
+
+    space: Space
+    rows: Rows
+    predictors: Predictors
+    index: pd.Index | None
+    response: str
+    n_dropped: int
+    align: Callable[[Any, str], Array]
+    groups: Groups | None = None
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,104 @@
+"""A model's rows, seen one block at a time.
+
+Fits and covariances are sums over blocks, so the same kernels serve memory and Dask partitions.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from frechetreg.arrays import Array, chunks
+
+Total = TypeVar("Total")
+
+BLOCK_CELLS = 2**16
+MIN_BLOCK_ROWS = 32
+
+
+def add(first: Any, second: Any) -> Any:
+    """Sum of two arrays, or of two nests of tuples of arrays."""
+    if isinstance(first, tuple):
+        return tuple(map(add, first, second))
+    return first + second
+
+
+class Rows(ABC):
+    """Complete rows with positive case weights, in a fixed order."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def reduce(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        """Apply `kernel` to every non-empty block and merge the answers, keeping their order."""
+
+    @abstractmethod
+    def take(self, positions: Any) -> "Block":
+        """The rows at these positions, in memory."""
+
+    @abstractmethod
+    def whole(self, purpose: str) -> "Block":
+        """All rows in memory, or an error that says `purpose` needs them there."""
+
+    def spaced(self, count: int) -> "Block":
+        """At most `count` evenly spaced rows."""
+        if len(self) <= count:
+            return self.take(slice(None))
+        return self.take(np.linspace(0, len(self) - 1, count).astype(int))
+
+
+@dataclass(frozen=True)
+class Block(Rows):
+    """Rows in memory.
+
+    Attributes
+    ----------
+    exog : (n, m) predictors, without an intercept
+    points : (n, P) responses in the space's working form
+    weights : (n,) raw case weights, or None for equal ones
+    clusters : (n,) integer codes from 0, or None
+    """
+
+    exog: Array
+    points: Array
+    weights: Array | None = None
+    clusters: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.exog)
+
+    @property
+    def raw_weights(self) -> Array:
+        """Case weights, ones if none were given."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def weighted(self, values: Array) -> Array:
+        """(n, ·) values times the raw case weights."""
+        return values if self.weights is None else values * self.weights[:, None]
+
+    def with_points(self, points: Array) -> "Block":
+        """The same rows with other responses."""
+        return replace(self, points=points)
+
+    def reduce(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        width = self.exog.shape[1] + self.points.shape[1]
+        # Blocks fit in cache, but hold enough rows to outweigh the m × m totals that they add to.
+        least = max(MIN_BLOCK_ROWS, 2 * self.exog.shape[1])
+        parts = chunks(len(self), width, max(BLOCK_CELLS, least * width))
+        if len(parts) == 1:
+            return kernel(self)
+        return functools.reduce(merge, (kernel(self.take(part)) for part in parts))
+
+    def take(self, positions: Any) -> "Block":
+        return Block(*(None if field is None else field[positions] for field in vars(self).values()))  # type: ignore[arg-type]
+
+    def whole(self, purpose: str) -> "Block":
+        return self

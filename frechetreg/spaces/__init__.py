@@ -1,0 +1,20 @@
+"""Response spaces, one geometry a file."""
+
+from frechetreg.exceptions import InputTypeError, check_choice
+from frechetreg.spaces.base import FlatSpace, Space
+from frechetreg.spaces.euclidean import Euclidean
+
+_BY_NAME = {space.__name__.lower(): space for space in (Euclidean,)}
+
+
+def as_space(space: Space | str) -> Space:
+    """A space from itself or its lower-case name."""
+    if isinstance(space, Space):
+        return space
+    if not isinstance(space, str):
+        raise InputTypeError(f"space must be a name or an instance such as fr.Sphere(), not {space!r}.")
+    check_choice("space", space.lower(), _BY_NAME)
+    return _BY_NAME[space.lower()]()
+
+
+__all__ = ["Euclidean", "FlatSpace", "Space", "as_space"]

@@ -1,0 +1,355 @@
+"""What every response space provides.
+
+A space sees its objects in four forms. All but the first are float matrices with one object a row.
+
+objects
+    What users give and get: vectors, matrices, tuples of these.
+entries (n, D)
+    The objects' numbers, flattened. Standard errors and intervals are for entries.
+points (n, P)
+    The space's own working form. In a flat space these are the coordinates.
+anchors (k, P)
+    Fits before any projection onto the space. Inference is linearised there, because the derivative
+    of a projected fit vanishes at a boundary. Every point is an anchor.
+
+Tangent vectors are (k, n, dim) arrays: n vectors at each of k anchors, in an orthonormal frame.
+"""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, as_floats, refuse_nonfinite, squared_norms
+from frechetreg.exceptions import ConvergenceWarning, InputError, listing, warn
+from frechetreg.groups import Groups
+
+TOL = 1e-10
+MAXITER = 200
+SUBSAMPLES = 25
+
+
+@dataclass(frozen=True)
+class Means:
+    """Weighted Fréchet means for k sets of weights. Every field has k rows."""
+
+    anchors: Array
+    converged: Array
+    n_iter: Array
+    unique: Array
+
+    @classmethod
+    def exact(cls, anchors: Array) -> "Means":
+        """Means that have a closed form."""
+        everywhere = np.ones(len(anchors), dtype=bool)
+        return cls(anchors, everywhere, np.zeros(len(anchors), dtype=int), everywhere)
+
+    @classmethod
+    def join(cls, parts: Sequence["Means"]) -> "Means":
+        """Chunks of queries as one."""
+        return cls(*(np.concatenate(field) for field in zip(*(vars(p).values() for p in parts), strict=True)))
+
+    def report(self) -> None:
+        """Warn of solves that stopped short or have several answers."""
+        if not self.unique.all():
+            warn(
+                f"The Fréchet mean is not unique for query {listing(np.flatnonzero(~self.unique))}: "
+                "one of the minimisers is returned.",
+                ConvergenceWarning,
+            )
+        if not self.converged.all():
+            warn(
+                f"The Fréchet mean did not converge for query {listing(np.flatnonzero(~self.converged))}. "
+                "Raise maxiter, or predict nearer to the data.",
+                ConvergenceWarning,
+            )
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What a space needs to turn k fits into intervals.
+
+    Attributes
+    ----------
+    se : (k, D) standard errors of the unprojected fits' entries
+    critical : (k, 1) critical values
+    effective_n : (k, 1) size of a plain sample whose mean would be as precise as each fit
+    totals : (P,) sum of the observed points
+    nobs : how many were observed
+    """
+
+    se: Array
+    critical: Array
+    effective_n: Array
+    totals: Array
+    nobs: int
+
+
+class Space(ABC):
+    """A metric space of responses. Subclass `FlatSpace` or `Manifold` to write your own."""
+
+    #: Points are coordinates whose Euclidean distance is the metric.
+    flat: bool = False
+    #: `differential` is the same linear map at every anchor.
+    linear: bool = False
+    #: Objects are made of numbers that vary smoothly, so the sandwich applies.
+    numeric: bool = True
+    #: Axes of one object.
+    object_ndim: ClassVar[int] = 1
+    #: Length of the tuple that holds the objects, or 0 if they are one array.
+    n_parts: int = 0
+    #: A text response is read as one indicator column a level.
+    reads_categories: ClassVar[bool] = False
+
+    #: One object's shape, and the labels along its axes. Set by `read`.
+    shape: tuple[int, ...] = ()
+    labels: Sequence[Hashable] | None = None
+
+    # ---- For users
+
+    def distance(self, a: Any, b: Any) -> Any:
+        """Distance between two objects, or between batches pair by pair.
+
+        Parameters
+        ----------
+        a, b : object or batch of objects
+            A single object is compared with every member of a batch.
+
+        Returns
+        -------
+        float or (n,) array
+        """
+        (first, single_a), (second, single_b) = self.as_batch(a), self.as_batch(b)
+        space, left = self._read_points(first)
+        right = space.encode_like(second)
+        if len(left) != len(right) and 1 not in (len(left), len(right)):
+            raise InputError(
+                f"Cannot pair {len(left)} objects with {len(right)}. Give as many of each, or one."
+            )
+        distances = np.sqrt(space.squared_distance(*np.broadcast_arrays(left, right)))
+        return float(distances[0]) if single_a and single_b else distances
+
+    def mean(self, objects: Any, weights: Any = None, *, tol: float = TOL, maxiter: int = MAXITER) -> Any:
+        """The object that minimises the weighted sum of squared distances.
+
+        Parameters
+        ----------
+        objects : batch of n objects
+        weights : (n,) or (k, n) array, optional
+            May be negative; each set must have a positive sum. Equal by default.
+        tol, maxiter
+            When to stop, in spaces that iterate.
+
+        Returns
+        -------
+        One object, or k of them for (k, n) weights.
+        """
+        space, points = self._read_points(objects)
+        given = np.ones(len(points)) if weights is None else as_floats(weights, "weights")
+        if given.ndim not in (1, 2) or given.shape[-1] != len(points):
+            raise InputError(f"weights has shape {given.shape} for {len(points)} objects. Give one each.")
+        totals = given.sum(axis=-1, keepdims=True)
+        if not (np.isfinite(totals) & (totals > 1e-14 * np.abs(given).sum(axis=-1, keepdims=True))).all():
+            raise InputError("weights must be finite and have a positive sum.")
+        means = space.barycentres(points, np.atleast_2d(given / totals), tol, maxiter)
+        means.report()
+        entries = space.decode(means.anchors)
+        return space.assemble(entries) if given.ndim == 2 else space.assemble_one(entries[0])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    # ---- Objects and entries
+
+    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        """A copy of the space sized for these objects, and their entries, NaN included.
+
+        Only shapes are checked. The entries may be a view of the caller's array.
+        """
+        array = as_floats(objects, "The response")
+        if array.ndim == 1 and self.object_ndim == 1:
+            array = array[:, None]
+        if array.ndim != self.object_ndim + 1 or 0 in array.shape[1:] or len(set(array.shape[1:])) > 1:
+            wanted = "(n, q)" if self.object_ndim == 1 else "(n, d, d)"
+            raise InputError(f"{self!r} needs a response of shape {wanted}, not {array.shape}.")
+        space = copy.copy(self)
+        space.shape, space.labels = array.shape[1:], labels
+        return space, array.reshape(len(array), int(np.prod(space.shape)))
+
+    def as_batch(self, objects: Any) -> tuple[Any, bool]:
+        """One object or many as a batch, and whether it was one."""
+        array = as_floats(objects, "An object")
+        single = array.ndim <= self.object_ndim
+        return (array[None] if single else array), single
+
+    def encode_like(self, objects: Any) -> Array:
+        """Points for a further batch, which must match the objects that were `read`."""
+        other, points = self._read_points(objects)
+        if other.shape != self.shape:
+            raise InputError(f"Objects of shape {other.shape} cannot be compared with shape {self.shape}.")
+        return points
+
+    def _read_points(self, objects: Any) -> tuple[Self, Array]:
+        space, entries = self.read(objects)
+        if not len(entries):
+            raise InputError("There are no objects. Give at least one.")
+        refuse_nonfinite(entries, "The object")
+        return space, space.encode(entries)
+
+    def assemble(self, entries: Array, index: pd.Index | None = None) -> Any:
+        """(k, D) numbers in the objects' shape; vectors become a DataFrame if there is an index."""
+        if index is not None and self.object_ndim == 1:
+            return pd.DataFrame(entries, index=index, columns=self.entry_names(), copy=False)
+        return entries.reshape(len(entries), *self.shape)
+
+    def assemble_one(self, entries: Array, labelled: bool = False) -> Any:
+        """(D,) numbers in one object's shape."""
+        if labelled and self.object_ndim == 1:
+            return pd.Series(entries, index=self.entry_names())
+        return entries.reshape(self.shape)
+
+    # ---- Names for tables
+
+    def entry_names(self) -> list[Hashable]:
+        """A name for each of the D entries."""
+        if self.object_ndim == 1:
+            return list(self.labels or (f"y{j + 1}" for j in range(self.shape[0])))
+        sides = self.labels or range(self.shape[0])
+        return [f"[{row}, {column}]" for row in sides for column in sides]
+
+    def featured_entries(self, limit: int) -> Array:
+        """Positions of at most `limit` entries for a summary or a plot."""
+        if self.object_ndim == 1:
+            return np.arange(min(limit, self.shape[0]))
+        columns, rows = np.tril_indices(min(limit, self.shape[0]))
+        return (rows * self.shape[0] + columns)[:limit]
+
+    def describe(self) -> str:
+        """One sentence for a summary's notes: what the entries and any coefficients are."""
+        return ""
+
+    # ---- Geometry
+
+    @abstractmethod
+    def encode(self, entries: Array) -> Array:
+        """Points for finite entries, in a new array. Invalid objects are refused with `refuse_rows`."""
+
+    @abstractmethod
+    def decode(self, anchors: Array) -> Array:
+        """Entries of the valid objects that finite anchors project to. May overwrite `anchors`."""
+
+    def project(self, anchors: Array) -> Array:
+        """The nearest valid points. Leaves `anchors` alone, and may return it."""
+        return anchors
+
+    @abstractmethod
+    def coordinates(self, points: Array) -> Array:
+        """(n, q) fixed coordinates, from which weight rules learn."""
+
+    @abstractmethod
+    def squared_distance(self, a: Array, b: Array) -> Array:
+        """(n,) squared distances between two (n, P) arrays of points, pair by pair."""
+
+    @abstractmethod
+    def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
+        """Means for (k, n) signed weights whose rows sum to 1, in bounded memory and without warning."""
+
+    @abstractmethod
+    def log(self, anchors: Array, points: Array) -> Array:
+        """(k, n, dim) minus half the gradient of d²(point, ·) at each anchor; `points` is (k or 1, n, P)."""
+
+    @abstractmethod
+    def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
+        """H⁻¹ times each tangent, H being half the objective's Hessian for (n, P) points, (k, n) weights."""
+
+    @abstractmethod
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        """(k, n, D) change in the unprojected entries along (k or 1, n, dim) tangents.
+
+        A `linear` space keeps a leading axis of length 1.
+        """
+
+    @abstractmethod
+    def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
+        """(n, dim) tangents, one at each of n anchors, carried along geodesics to the (P,) target."""
+
+    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+        """Lower and upper (k, D) edges for the entries, kept inside their range."""
+        centre, half_width = self.decode(anchors.copy()), spread.critical * spread.se
+        return centre - half_width, centre + half_width
+
+    # ---- Long data
+
+    def from_groups(self, groups: Groups) -> Any:
+        """A batch with one object for each group of readings. Unusable groups raise a `RowError`."""
+        raise InputError(
+            f"{self!r} cannot build its objects from readings. Use by= with space='wasserstein', 'spd', "
+            "'correlation' or 'gaussian', or aggregate the frame first."
+        )
+
+    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
+        """Points whose average is what each group would give on average with only `size` readings."""
+        generator = np.random.default_rng(0)
+        for _ in range(SUBSAMPLES):
+            yield self.encode_like(self.from_groups(groups.subsample(size, generator)))
+
+
+class FlatSpace(Space):
+    """A space with coordinates whose Euclidean distance is the metric: average there, then project.
+
+    A subclass gives `encode` and `from_coordinates`, and `project` if the coordinates have a boundary.
+    """
+
+    flat = True
+
+    @abstractmethod
+    def from_coordinates(self, points: Array) -> Array:
+        """Entries for coordinates: the inverse of `encode`."""
+
+    def coordinate_names(self) -> list[Hashable]:
+        """A name for each coordinate, as the columns of `params`."""
+        return self.entry_names()
+
+    def coordinate_scale(self) -> Array | float:
+        """Coordinates divided by this are in the units that coefficients are reported in."""
+        return 1.0
+
+    def featured_coordinates(self, limit: int) -> Array:
+        """Positions of at most `limit` coordinates whose coefficients a summary shows."""
+        return self.featured_entries(limit)
+
+    def decode(self, anchors: Array) -> Array:
+        return self.from_coordinates(self.project(anchors))
+
+    def coordinates(self, points: Array) -> Array:
+        return points
+
+    def squared_distance(self, a: Array, b: Array) -> Array:
+        return squared_norms(a - b)
+
+    def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
+        return Means.exact(weights @ points)
+
+    def log(self, anchors: Array, points: Array) -> Array:
+        return points - anchors[:, None]
+
+    def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
+        return tangents
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        """By central differences; the built-in spaces have closed forms."""
+        size = anchors.shape[1]
+        steps = 1e-6 * np.maximum(np.abs(anchors), 1e-3 * np.abs(anchors).max(axis=1, keepdims=True))
+        steps[steps == 0] = 1e-6
+        moves = steps[:, :, None] * np.eye(size)
+        ahead, behind = (
+            self.from_coordinates((anchors[:, None] + move).reshape(-1, size)) for move in (moves, -moves)
+        )
+        return tangents @ ((ahead - behind).reshape(len(anchors), size, -1) / (2 * steps[:, :, None]))
+
+    def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
+        return tangents
