@@ -44,7 +44,7 @@ def check_size(what: str, shape: Sequence[int], remedy: str) -> None:
 def as_floats(values: Any, what: str) -> Array:
     """`values` as a float64 array, without a copy where it is one already. Masked cells become NaN."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "biufO":
