@@ -1,10 +1,12 @@
 """Long data: readings held group by group."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from frechetreg.arrays import Array
+from frechetreg.arrays import Array, chunks
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,16 @@ class Groups:
     def starts(self) -> Array:
         """Position of each group's first reading."""
         return np.cumsum(self.sizes) - self.sizes
+
+    def by_size(self) -> Iterator[tuple[Array, Array]]:
+        """Positions (g,) and copied readings (g, size, c) of groups of one size, the largest first."""
+        (count, width), (down, across) = self.readings.shape, self.readings.strides
+        order, starts = np.argsort(-self.sizes, kind="stable"), self.starts
+        for members in np.split(order, np.flatnonzero(np.diff(self.sizes[order])) + 1):
+            size = int(self.sizes[members[0]])
+            windows = as_strided(self.readings, (count - size + 1, size, width), (down, down, across))
+            for part in chunks(len(members), size * width):
+                yield members[part], windows[starts[members[part]]]
 
     def select(self, keep: Array) -> "Groups":
         """The groups for which the booleans `keep` are set."""

@@ -3,8 +3,9 @@
 from frechetreg.exceptions import InputTypeError, check_choice
 from frechetreg.spaces.base import FlatSpace, Space
 from frechetreg.spaces.euclidean import Euclidean
+from frechetreg.spaces.wasserstein import Wasserstein
 
-_BY_NAME = {space.__name__.lower(): space for space in (Euclidean,)}
+_BY_NAME: dict[str, type[Space]] = {space.__name__.lower(): space for space in (Euclidean, Wasserstein)}
 
 
 def as_space(space: Space | str) -> Space:
@@ -17,4 +18,4 @@ def as_space(space: Space | str) -> Space:
     return _BY_NAME[space.lower()]()
 
 
-__all__ = ["Euclidean", "FlatSpace", "Space", "as_space"]
+__all__ = ["Euclidean", "FlatSpace", "Space", "Wasserstein", "as_space"]

@@ -1,0 +1,386 @@
+"""Distributions on the line, held as quantile functions."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, as_floats, check_size, refuse_nonfinite
+from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, refuse_rows
+from frechetreg.groups import Groups
+from frechetreg.spaces.base import FlatSpace, Spread
+from frechetreg.spaces.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
+from frechetreg.spaces.isotonic import decreasing_rows, project_rows
+from frechetreg.spaces.order_statistics import empirical_quantiles, subsample_quantiles
+
+DEFAULT_LEVELS = 100
+
+
+class Wasserstein(FlatSpace):
+    """Distributions on the line with the 2-Wasserstein distance, as (n, M) quantiles.
+
+    Parameters
+    ----------
+    grid : (M,) increasing levels in [0, 1], optional
+        The level of each column. By default the midpoints (j − ½)/M, with M = 100 where the space
+        builds the quantiles itself.
+    lower, upper : float, optional
+        Bounds on the variable. The data must respect them, and every fit does.
+
+    Examples
+    --------
+    >>> space = Wasserstein(grid=[0.25, 0.5, 0.75], lower=0)
+    >>> quantiles = space.from_samples([[0, 1, 2, 3], [4, 5, 9]])
+    >>> quantiles
+    array([[0., 1., 2.],
+           [4., 5., 9.]])
+    >>> space.mean(quantiles, weights=[0.5, 0.5]).round(6)
+    array([2. , 3. , 5.5])
+    """
+
+    linear = True
+
+    def __init__(self, grid: Any = None, lower: float | None = None, upper: float | None = None) -> None:
+        self.grid = None if grid is None else _increasing(grid, "grid", 1).copy()
+        if self.grid is not None and (self.grid[0] < 0 or self.grid[-1] > 1):
+            raise InputError(
+                f"grid runs from {self.grid[0]:g} to {self.grid[-1]:g}, but holds quantile levels, "
+                "which lie in [0, 1]. Divide percentages by 100."
+            )
+        for name, bound in (("lower", lower), ("upper", upper)):
+            if bound is not None and not isinstance(bound, Real):
+                raise InputTypeError(f"{name} must be a number or None, not {bound!r}.")
+        self.lower, self.upper = lower, upper
+        self._bounds = (-np.inf if lower is None else float(lower), np.inf if upper is None else float(upper))
+        if not self._bounds[0] < self._bounds[1]:
+            raise InputError(f"lower={lower} must be less than upper={upper}. Use None for no bound.")
+        self._cells = None if self.grid is None else _cells(self.grid)
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{name}={getattr(self, name):g}"
+            for name in ("lower", "upper")
+            if getattr(self, name) is not None
+        ]
+        if self.grid is not None:
+            shown.insert(0, f"grid=<{len(self.grid)} levels, {self.grid[0]:g} to {self.grid[-1]:g}>")
+        return f"Wasserstein({', '.join(shown)})"
+
+    @property
+    def levels(self) -> Array:
+        """(M,) the quantile levels in use: `grid`, or the default midpoints."""
+        if self.grid is not None:
+            return self.grid
+        return _midpoints(self.shape[0] if self.shape else DEFAULT_LEVELS)
+
+    # ---- Into quantiles
+
+    def from_samples(self, samples: Any) -> Array:
+        """Empirical quantiles (NumPy's "inverted_cdf") of samples of any sizes.
+
+        Parameters
+        ----------
+        samples : sequence or dict of n samples, or a table with one sample a row
+            Missing readings are left out.
+
+        Returns
+        -------
+        (n, M) array
+        """
+        if isinstance(samples, Mapping):
+            samples = list(samples.values())
+        if not np.iterable(samples):
+            raise InputTypeError(f"samples must be a sequence of samples, not {samples!r}.")
+        if len(getattr(samples, "shape", ())) == 2:
+            table = _readings(samples)
+            readings, sizes = table.ravel(), np.full(len(table), table.shape[1])
+        else:
+            samples = list(samples)
+            parts = [
+                _readings(sample) for sample in (samples if any(map(np.iterable, samples)) else [samples])
+            ]
+            refuse_rows(
+                np.array([part.ndim != 1 for part in parts]),
+                "The readings are not a flat list",
+                "Give one sequence of numbers for each sample.",
+                "sample",
+            )
+            readings, sizes = np.concatenate(parts), np.array([len(part) for part in parts])
+        if not len(sizes):
+            raise InputError("There are no samples. Give at least one.")
+        if not np.isfinite(readings).all():
+            sample, present = np.repeat(np.arange(len(sizes)), sizes), ~np.isnan(readings)
+            infinite = np.bincount(sample[np.isinf(readings)])
+            refuse_rows(infinite, "A reading is infinite", "Drop it or set it to NaN.", "sample")
+            readings, sizes = readings[present], np.bincount(sample[present], minlength=len(sizes))
+        refuse_rows(sizes == 0, "There are no readings", "Drop those samples.", "sample")
+        return self.from_groups(Groups(readings[:, None], sizes))
+
+    def from_densities(self, densities: Any, support: Any) -> Array:
+        """Quantiles of densities that are linear between the support points and 0 outside them.
+
+        Parameters
+        ----------
+        densities : (n, S) array
+            Need not integrate to 1.
+        support : (S,) or (n, S) increasing values
+
+        Returns
+        -------
+        (n, M) array
+        """
+        heights, edges = _masses_and_edges(densities, "densities", support, "support", 0)
+        sums, rises = heights[:, 1:] + heights[:, :-1], np.diff(heights, axis=1)
+        tilts = np.divide(rises, sums, out=np.zeros_like(sums), where=sums > 0)
+        return quantiles_of_cells(sums * np.diff(edges, axis=1), edges, self.levels, tilts)
+
+    def from_histograms(self, counts: Any, edges: Any) -> Array:
+        """Quantiles of histograms, with each bin's count spread evenly over it.
+
+        Parameters
+        ----------
+        counts : (n, B) array of counts or shares
+        edges : (B + 1,) or (n, B + 1) increasing values
+
+        Returns
+        -------
+        (n, M) array
+        """
+        return quantiles_of_cells(*_masses_and_edges(counts, "counts", edges, "edges", 1), self.levels)
+
+    def from_groups(self, groups: Groups) -> Array:
+        if groups.readings.shape[1] != 1:
+            raise InputError(
+                f"{self!r} builds each distribution from one column of readings, not "
+                f"{groups.readings.shape[1]}. Use one column, or space='gaussian' for several."
+            )
+        return empirical_quantiles(groups, self.levels)
+
+    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
+        yield subsample_quantiles(groups, self.levels, size) * self.coordinate_scale()
+
+    # ---- Out of quantiles
+
+    def to_cdfs(self, quantiles: Any, support: Any) -> Array:
+        """Distribution functions at the values `support`. Tied quantiles are a jump.
+
+        Parameters
+        ----------
+        quantiles : (n, M) or (M,) array
+            A row of NaN, as `predict` gives for incomplete input, stays NaN.
+        support : (S,) increasing values
+
+        Returns
+        -------
+        (n, S) or (S,) array
+        """
+        return self._cdfs(quantiles, _increasing(support, "support", 1))
+
+    def to_densities(self, quantiles: Any, support: Any) -> Array:
+        """Densities at the values `support`, each the average over the cell round that value.
+
+        The trapezoid rule on `support` therefore gives exactly the probability between its ends, and a
+        point mass shows as a spike of the right area.
+
+        Parameters
+        ----------
+        quantiles : (n, M) or (M,) array
+        support : (S,) increasing values
+
+        Returns
+        -------
+        (n, S) or (S,) array
+        """
+        support = _increasing(support, "support", 2)
+        # Starting just below the first value counts a point mass that sits on it.
+        edges = cell_edges(support, np.nextafter(support[0], -np.inf), support[-1])
+        return np.diff(self._cdfs(quantiles, edges)) / np.diff(edges)
+
+    def _cdfs(self, quantiles: Any, values: Array) -> Array:
+        batch, single = self.as_batch(quantiles)
+        space, entries = self.read(batch)
+        check_size("The result", (len(entries), len(values)), "Use fewer rows or support points.")
+        absent = np.isnan(entries).all(axis=1)
+        entries = np.where(absent[:, None], np.clip(0, *self._bounds), entries)
+        refuse_nonfinite(entries, "A quantile")
+        cdfs = cdf_values(*with_tails(space._validated(entries), space.levels, *self._bounds), values)
+        cdfs[absent] = np.nan
+        return cdfs[0] if single else cdfs
+
+    def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
+        """Values (S,), the density (S,) of a (P,) fit there, and its (P, S) derivative in the coordinates.
+
+        By default the values span the central 95% of the fit. The density is that of `to_densities` on
+        a fine even grid.
+        """
+        levels, scale = self.levels, self.coordinate_scale()
+        quantiles = self.decode(anchor[None].copy())[0]
+        (knots,), all_levels = with_tails(quantiles[None], levels, *self._bounds)
+        gaps = np.diff(knots)
+        atoms = gaps <= 1e-13 * np.abs(knots).max()
+        if atoms.any():
+            raise UnavailableError(
+                f"The fitted distribution has a point mass at {knots[atoms.argmax()]:g}, so it has no "
+                "density. Use conf_band() for its quantile function."
+            )
+        low, high = np.interp([0.025, 0.975], levels, quantiles)
+        support = np.linspace(low, high, 101) if support is None else _increasing(support, "support", 1)
+        if support[0] < knots[0] or support[-1] > knots[-1]:
+            raise InputError(
+                f"support runs from {support[0]:g} to {support[-1]:g}, but the fitted distribution only "
+                f"from {knots[0]:g} to {knots[-1]:g}. Give values inside that range."
+            )
+        check_size(
+            "The density's derivative", (2 * len(levels) + 1, len(knots) + len(support)), "Use fewer levels."
+        )
+        reach = np.diff(support).min(initial=(high - low) / 100) / 2
+        # Measured from the middle, so that small steps survive a large offset.
+        middle = (low + high) / 2
+        left, right = (np.clip(support + side, knots[0], knots[-1]) - middle for side in (-reach, reach))
+        nearest_gap = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+        steps = 1e-5 * np.minimum(nearest_gap[np.searchsorted(all_levels, levels)], reach)
+        moved = quantiles - middle + np.vstack([np.zeros(len(levels)), np.diag(steps), -np.diag(steps)])
+        curves = with_tails(moved, levels, self._bounds[0] - middle, self._bounds[1] - middle)
+        densities = (cdf_values(*curves, right) - cdf_values(*curves, left)) / (right - left)
+        ahead, behind = np.split(densities[1:], 2)
+        return support, densities[0], (ahead - behind) / (2 * steps * scale)[:, None]
+
+    # ---- The space
+
+    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        space, entries = super().read(objects, labels)
+        if self.grid is None:
+            space._cells = _default_cells(entries.shape[1])
+        elif len(self.grid) != entries.shape[1]:
+            raise InputError(
+                f"The response has {entries.shape[1]} columns, but grid has {len(self.grid)} levels. "
+                "Give one quantile for each level, or use by= or from_samples() for raw readings."
+            )
+        return space, entries
+
+    def encode(self, entries: Array) -> Array:
+        return self._validated(entries) * self.coordinate_scale()
+
+    def _validated(self, quantiles: Array) -> Array:
+        """The quantiles, or a copy with departures at rounding level repaired."""
+        lower, upper = self._bounds
+        suspect = (quantiles[:, 0] < lower) | (quantiles[:, -1] > upper)
+        suspect[decreasing_rows(quantiles)] = True
+        if not suspect.any():
+            return quantiles
+        least, most = quantiles.min(axis=1), quantiles.max(axis=1)
+        # The fourth decimal counts as rounding only in units where it is small.
+        slack = np.maximum(1e-4 * (most - least), min(1.01e-4, 1e-2 * (most.max() - least.min())))
+        slack += 1e-12 * np.maximum(np.abs(least), np.abs(most))
+        repaired = np.maximum.accumulate(quantiles, axis=1)
+        refuse_rows(
+            (repaired - quantiles).max(axis=1) > slack,
+            "The quantiles decrease",
+            "Put the columns in order of level, or use by= or from_samples() for raw readings.",
+        )
+        remedy = "Correct the data or widen the bound."
+        refuse_rows(least < lower - slack, f"A quantile is below lower={lower:g}", remedy)
+        refuse_rows(most > upper + slack, f"A quantile is above upper={upper:g}", remedy)
+        return repaired.clip(lower, upper, out=repaired)
+
+    def coordinate_scale(self) -> Array | float:
+        return (self._cells or _default_cells(DEFAULT_LEVELS))[0]
+
+    def from_coordinates(self, points: Array) -> Array:
+        return points / self.coordinate_scale()
+
+    def decode(self, anchors: Array) -> Array:
+        anchors *= 1 / self.coordinate_scale()
+        return self._nearest(anchors)
+
+    def project(self, anchors: Array) -> Array:
+        points = self._nearest(self.from_coordinates(anchors))
+        points *= self.coordinate_scale()
+        return points
+
+    def _nearest(self, curves: Array) -> Array:
+        return project_rows(curves, self._cells and self._cells[1], *self._bounds)
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        return self.from_coordinates(tangents)
+
+    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+        centre, half_width = self.from_coordinates(anchors), spread.critical * spread.se
+        unknown = ~np.isfinite(half_width).all(axis=1)
+        edges = centre - half_width, centre + half_width
+        for edge in edges:
+            edge[~unknown] = self._nearest(edge[~unknown])
+            edge.clip(*self._bounds, out=edge)
+        return edges
+
+    def entry_names(self) -> list[Hashable]:
+        return list(self.labels or self.levels.round(12).tolist())
+
+    def featured_entries(self, limit: int) -> Array:
+        if len(self.levels) <= limit:
+            return np.arange(len(self.levels))
+        count = min(limit, 9)
+        targets = np.array([0.1, 0.25, 0.5, 0.75, 0.9]) if count == 5 else np.linspace(0.1, 0.9, count)
+        distances = np.abs(self.levels - (0.5 if count == 1 else targets[:, None]))
+        return np.unique(np.atleast_2d(distances).round(12).argmin(axis=1))
+
+    def describe(self) -> str:
+        return (
+            f"Entries are quantiles at {len(self.levels)} levels; a coefficient is the change in that "
+            "quantile, in the data's units, before the fit is made nondecreasing."
+        )
+
+
+def _midpoints(count: int) -> Array:
+    return (np.arange(count) + 0.5) / count
+
+
+def _cells(levels: Array) -> tuple[Array | float, Array | None]:
+    """Roots of the cells' widths, and the widths; one number and None if they are all alike."""
+    widths = np.diff(cell_edges(levels, 0, 1))
+    return _default_cells(len(levels)) if np.ptp(widths) < 1e-15 else (np.sqrt(widths), widths)
+
+
+def _default_cells(count: int) -> tuple[float, None]:
+    return count**-0.5, None
+
+
+def _increasing(values: Any, name: str, fewest: int) -> Array:
+    array = as_floats(values, name)
+    if array.ndim != 1 or len(array) < fewest:
+        raise InputError(
+            f"{name} must be a flat list of {fewest} or more numbers, not of shape {array.shape}."
+        )
+    if not (np.isfinite(array).all() and (np.diff(array) > 0).all()):
+        raise InputError(f"{name} must be finite and strictly increasing. Sort it and drop repeats.")
+    return array
+
+
+def _readings(sample: Any) -> Array:
+    if isinstance(sample, np.ndarray) and sample.dtype != object:
+        return as_floats(sample, "A sample")
+    array = np.asarray(sample, dtype=object if isinstance(sample, list) and not sample else None)
+    return as_floats(np.where(pd.isna(array), np.nan, array) if array.dtype == object else array, "A sample")
+
+
+def _masses_and_edges(masses: Any, name: str, edges: Any, edge_name: str, extra: int) -> tuple[Array, Array]:
+    """Checked (n, B) nonnegative numbers with a largest of 1 in each row, and (n, B + extra) positions."""
+    masses, edges = np.atleast_2d(as_floats(masses, name)), as_floats(edges, edge_name)
+    wanted = (len(masses), masses.shape[1] + extra)
+    if masses.ndim != 2 or wanted[1] < 2 or edges.shape not in (wanted, wanted[1:]):
+        raise InputError(
+            f"{name} of shape {masses.shape} does not match {edge_name} of shape {edges.shape}. Give one row "
+            f"for each distribution, and two or more {edge_name} values, "
+            f"{'one more than there are columns' if extra else 'one for each column'}."
+        )
+    if not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+        raise InputError(
+            f"{edge_name} must be finite and strictly increasing. Sort it and close any open end."
+        )
+    refuse_nonfinite(masses, f"A value of {name}")
+    largest = masses.max(axis=1, keepdims=True)
+    refuse_rows(masses.min(axis=1) < -1e-4 * largest[:, 0], f"A value of {name} is negative", "Correct it.")
+    refuse_rows(largest[:, 0] == 0, f"All {name} are zero", "Drop those rows.")
+    return np.maximum(masses, 0) / largest, np.broadcast_to(edges, wanted)
