@@ -3,9 +3,13 @@
 from frechetreg.exceptions import InputTypeError, check_choice
 from frechetreg.spaces.base import FlatSpace, Space
 from frechetreg.spaces.euclidean import Euclidean
+from frechetreg.spaces.manifold import Manifold
+from frechetreg.spaces.sphere import Sphere
 from frechetreg.spaces.wasserstein import Wasserstein
 
-_BY_NAME: dict[str, type[Space]] = {space.__name__.lower(): space for space in (Euclidean, Wasserstein)}
+_BY_NAME: dict[str, type[Space]] = {
+    space.__name__.lower(): space for space in (Euclidean, Sphere, Wasserstein)
+}
 
 
 def as_space(space: Space | str) -> Space:
@@ -18,4 +22,4 @@ def as_space(space: Space | str) -> Space:
     return _BY_NAME[space.lower()]()
 
 
-__all__ = ["Euclidean", "FlatSpace", "Space", "Wasserstein", "as_space"]
+__all__ = ["Euclidean", "FlatSpace", "Manifold", "Space", "Sphere", "Wasserstein", "as_space"]
