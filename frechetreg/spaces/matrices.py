@@ -1,0 +1,266 @@
+"""What the spaces of symmetric matrices share: checks, matrix functions, intervals and long data."""
+
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from frechetreg.arrays import Array
+from frechetreg.exceptions import refuse_rows
+from frechetreg.groups import Groups
+from frechetreg.spaces.base import SUBSAMPLES, Space, Spread
+from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
+
+#: A matrix is singular when the other variables leave less than this share of one's variance.
+SINGULAR = 1e-13
+
+Function = Callable[[Array], Array]
+
+
+# ---- Shapes
+
+
+def as_matrices(rows: Array) -> Array:
+    """(..., d²) rows as (..., d, d) matrices."""
+    side = round(rows.shape[-1] ** 0.5)
+    return rows.reshape(*rows.shape[:-1], side, side)
+
+
+def as_rows(matrices: Array) -> Array:
+    """(..., d, d) matrices as (..., d²) rows."""
+    return matrices.reshape(*matrices.shape[:-2], matrices.shape[-1] ** 2)
+
+
+def diagonals(matrices: Array) -> Array:
+    """A writable (..., d) view of the diagonals."""
+    return np.einsum("...ii->...i", matrices)
+
+
+def symmetrised(matrices: Array) -> Array:
+    """The symmetric parts, in a new array."""
+    total = matrices + matrices.mT
+    total *= 0.5
+    return total
+
+
+def standardised(matrices: Array) -> tuple[Array, Array]:
+    """Correlation matrices and (n, d) standard deviations; a variable without variance is uncorrelated."""
+    sds = np.sqrt(np.maximum(diagonals(matrices), 0))
+    inverse = np.divide(1, sds, out=np.zeros_like(sds), where=sds > 0)
+    correlations = symmetrised(matrices * inverse[:, :, None] * inverse[:, None, :])
+    diagonals(correlations)[:] = 1
+    return correlations, sds
+
+
+# ---- Checks, each on (n, d, d) finite matrices
+
+
+def check_symmetric(matrices: Array) -> Array:
+    """Exactly symmetric matrices, which may be the ones given. Refuses asymmetry beyond rounding."""
+    if (matrices == matrices.mT).all():
+        return matrices
+    gaps, sds = np.abs(matrices - matrices.mT), np.sqrt(np.abs(diagonals(matrices)))
+    gaps -= (RELATIVE_SLACK * sds)[:, :, None] * sds[:, None, :]
+    if gaps.max() > 0:
+        gaps -= RELATIVE_SLACK * np.abs(matrices)
+        refuse_rows(
+            gaps.max(axis=(1, 2)) > absolute_slack(matrices),
+            "The matrix is not symmetric",
+            "Fill both triangles, or average it with its transpose.",
+        )
+    return symmetrised(matrices)
+
+
+def absolute_slack(matrices: Array) -> Array:
+    """(n,) the error that saving, or arithmetic on the whole matrix, may have left in any entry."""
+    rows = as_rows(matrices)
+    return decimal_slack(rows) + 1e-12 * np.abs(rows).max(axis=1)
+
+
+def check_semidefinite(matrices: Array) -> None:
+    """Refuse symmetric matrices with an eigenvalue that is negative beyond rounding."""
+    if try_cholesky(matrices) is not None:
+        return
+    padded = matrices.copy()
+    slack = RELATIVE_SLACK * np.abs(diagonals(matrices)) + absolute_slack(matrices)[:, None]
+    diagonals(padded)[:] += matrices.shape[-1] / 2 * slack + np.finfo(float).tiny
+    if try_cholesky(padded) is None:
+        refuse_rows(
+            (diagonals(padded).min(axis=1) < 0) | (np.linalg.eigvalsh(standardised(padded)[0])[:, 0] < 0),
+            "The matrix is not positive semidefinite",
+            "It has a negative eigenvalue, as pairwise deletion can give: compute it from complete readings.",
+        )
+
+
+def check_definite(matrices: Array) -> Array:
+    """Lower Cholesky factors of symmetric matrices. Refuses those that are indefinite or singular."""
+    factors = _sound_cholesky(matrices)
+    if factors is None:
+        check_semidefinite(matrices)
+        refuse_rows(
+            singular(matrices),
+            "The matrix is singular",
+            "This metric needs positive definite matrices: use metric='frobenius', 'power' or 'bures'.",
+        )
+        return np.linalg.cholesky(matrices)
+    return factors
+
+
+def singular(matrices: Array) -> Array:
+    """(n,) whether each semidefinite matrix is singular to rounding, whatever its variables' units."""
+    if _sound_cholesky(matrices) is not None:
+        return np.zeros(len(matrices), dtype=bool)
+    correlations, sds = standardised(matrices)
+    return (sds.min(axis=1) == 0) | (np.linalg.eigvalsh(correlations)[:, 0] <= SINGULAR)
+
+
+def try_cholesky(matrices: Array) -> Array | None:
+    """Lower Cholesky factors, or None unless every matrix has one."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _sound_cholesky(matrices: Array) -> Array | None:
+    factors = try_cholesky(matrices)
+    if factors is None or (diagonals(factors) ** 2 <= SINGULAR * diagonals(matrices)).any():
+        return None
+    return factors
+
+
+def keep_definite(matrices: Array, doubtful: Array) -> Array:
+    """Raise the diagonals of the `doubtful` matrices, in place, by just enough to outlast rounding."""
+    diagonals(matrices)[doubtful] *= 1 + 4 * SINGULAR
+    return matrices
+
+
+# ---- Functions of (..., d, d) symmetric matrices
+
+
+def from_eigen(values: Array, vectors: Array) -> Array:
+    """Exactly symmetric matrices with these eigenvalues and eigenvectors."""
+    return symmetrised((vectors * values[..., None, :]) @ vectors.mT)
+
+
+def matrix_function(matrices: Array, function: Function) -> Array:
+    """`function` applied to the eigenvalues."""
+    values, vectors = np.linalg.eigh(matrices)
+    return from_eigen(function(values), vectors)
+
+
+def matrix_power(matrices: Array, exponent: float) -> Array:
+    """A positive power of semidefinite matrices. Eigenvalues lost in rounding count as 0."""
+    # A root would magnify them: 1e-16 to the power 0.1 is 0.025.
+    noise = matrices.shape[-1] * np.finfo(float).eps
+    return matrix_function(
+        matrices, lambda values: np.where(values > noise * values[..., -1:], values, 0) ** exponent
+    )
+
+
+def matrix_log(matrices: Array, factors: Array) -> Array:
+    """Logarithms of (n, d, d) definite matrices, given also their Cholesky factors."""
+    values, vectors = np.linalg.eigh(matrices)
+    # The factor's singular values keep the digits that small eigenvalues lose.
+    graded = values[:, 0] < 1e-6 * values[:, -1]
+    if graded.any():
+        vectors[graded], roots, _ = np.linalg.svd(factors[graded])
+        values[graded] = roots**2
+    return from_eigen(np.log(values), vectors)
+
+
+def divided_differences(values: Array, function: Function, slope: Function, scale: Array | float) -> Array:
+    """(k, d, d) (f(a) − f(b))/(a − b) for pairs of (k, d) eigenvalues; f′ where they are close for `scale`."""
+    a, b, images = values[:, :, None], values[:, None, :], function(values)
+    rises = images[:, :, None] - images[:, None, :]
+    return np.divide(rises, a - b, out=slope((a + b) / 2), where=np.abs(a - b) > 1e-5 * scale)
+
+
+def function_derivative(vectors: Array, differences: Array, directions: Array) -> Array:
+    """(k, n, d, d) derivative of a matrix function along (k or 1, n, d, d) symmetric directions."""
+    vectors = vectors[:, None]
+    return vectors @ ((vectors.mT @ directions @ vectors) * differences[:, None]) @ vectors.mT
+
+
+# ---- Long data
+
+
+def group_moments(groups: Groups) -> tuple[Array, Array]:
+    """(G, c) means and (G, c, c) sample covariances of groups of two or more readings."""
+    width = groups.readings.shape[1]
+    means, covariances = np.empty((len(groups.sizes), width)), np.empty((len(groups.sizes), width, width))
+    for members, readings in groups.by_size():
+        # Measured from the first reading, a constant column has a variance of exactly 0.
+        first, size = readings[:, :1].copy(), readings.shape[1]
+        readings -= first
+        shift = np.full((1, size), 1 / size) @ readings
+        readings -= shift
+        means[members], covariances[members] = (first + shift)[:, 0], readings.mT @ readings / (size - 1)
+    return means, symmetrised(covariances)
+
+
+class MatrixSpace(Space):
+    """What spaces of (n, d, d) covariance matrices share. List it before `FlatSpace` or `Manifold`."""
+
+    object_ndim: ClassVar[int] = 2
+    #: Singular matrices are outside the space.
+    definite: ClassVar[bool] = False
+
+    def validated(self, entries: Array) -> Array:
+        """(n, d, d) symmetric matrices, perhaps a view of the entries. Invalid ones are refused by row."""
+        matrices = check_symmetric(as_matrices(entries))
+        (check_definite if self.definite else check_semidefinite)(matrices)
+        return matrices
+
+    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+        """The delta method on the entries, with variances on the log scale."""
+        centre, half_width = self.decode(anchors.copy()), spread.critical * spread.se
+        lower, upper = centre - half_width, centre + half_width
+        diagonal = np.s_[:, :: as_matrices(centre).shape[-1] + 1]
+        variance, reach = np.maximum(centre[diagonal], 0), half_width[diagonal]
+        ratio = reach / np.maximum(variance, 1e-3 * reach + np.finfo(float).tiny)
+        lower[diagonal] = variance * np.exp(-ratio)
+        # Where a variance can be 0 the log scale has no upper edge, so its stretch is capped.
+        capped = np.clip(ratio, 1e-300, 200 if self.definite else 2)
+        upper[diagonal] = variance + reach * np.expm1(capped) / capped
+        return lower, upper
+
+    def from_groups(self, groups: Groups) -> Array:
+        width = groups.readings.shape[1]
+        fewest = self.fewest_readings(width)
+        other = " or use metric='frobenius', 'power' or 'bures'" if fewest > 2 else ""
+        refuse_rows(
+            groups.sizes < fewest,
+            f"{self!r} needs {fewest} complete readings of {width} variables, but there are fewer",
+            f"Drop or merge those groups{other}.",
+            "group",
+        )
+        covariances = group_moments(groups)[1]
+        refuse_rows(
+            self.unusable(covariances),
+            f"{self!r} cannot use readings that are constant{' or collinear' if self.definite else ''}",
+            f"Drop those groups or that variable{other}.",
+            "group",
+        )
+        return self.from_covariances(covariances)
+
+    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
+        generator, whole = np.random.default_rng(0), group_moments(groups)[1]
+        for _ in range(SUBSAMPLES):
+            covariances = group_moments(groups.subsample(size, generator))[1]
+            # Tied readings can spoil a subsample of a sound group.
+            spoiled = self.unusable(covariances)
+            covariances[spoiled] = whole[spoiled]
+            yield self.encode(as_rows(self.from_covariances(covariances)))
+
+    def fewest_readings(self, width: int) -> int:
+        """The smallest group that can give an object, for `width` variables."""
+        return width + 1 if self.definite else 2
+
+    def unusable(self, covariances: Array) -> Array:
+        """(G,) whether each sample covariance gives no object of this space."""
+        return singular(covariances) if self.definite else np.zeros(len(covariances), dtype=bool)
+
+    def from_covariances(self, covariances: Array) -> Array:
+        """Objects for usable sample covariances."""
+        return covariances
