@@ -2,13 +2,18 @@
 
 from frechetreg.exceptions import InputTypeError, check_choice
 from frechetreg.spaces.base import FlatSpace, Space
+from frechetreg.spaces.correlation import Correlation
 from frechetreg.spaces.euclidean import Euclidean
+from frechetreg.spaces.labels import Labels
 from frechetreg.spaces.manifold import Manifold
+from frechetreg.spaces.network import Network
+from frechetreg.spaces.spd import SPD
 from frechetreg.spaces.sphere import Sphere
 from frechetreg.spaces.wasserstein import Wasserstein
 
 _BY_NAME: dict[str, type[Space]] = {
-    space.__name__.lower(): space for space in (Euclidean, Sphere, Wasserstein)
+    space.__name__.lower(): space
+    for space in (Euclidean, Wasserstein, SPD, Correlation, Network, Labels, Sphere)
 }
 
 
@@ -22,4 +27,16 @@ def as_space(space: Space | str) -> Space:
     return _BY_NAME[space.lower()]()
 
 
-__all__ = ["Euclidean", "FlatSpace", "Manifold", "Space", "Sphere", "Wasserstein", "as_space"]
+__all__ = [
+    "SPD",
+    "Correlation",
+    "Euclidean",
+    "FlatSpace",
+    "Labels",
+    "Manifold",
+    "Network",
+    "Space",
+    "Sphere",
+    "Wasserstein",
+    "as_space",
+]

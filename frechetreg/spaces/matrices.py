@@ -36,6 +36,12 @@ def diagonals(matrices: Array) -> Array:
     return np.einsum("...ii->...i", matrices)
 
 
+def pair_entries(side: int, limit: int) -> Array:
+    """Positions of at most `limit` entries above the diagonal, the first variables' first."""
+    columns, rows = np.tril_indices(min(side, limit + 1), -1 if side > 1 else 0)
+    return (rows * side + columns)[:limit]
+
+
 def symmetrised(matrices: Array) -> Array:
     """The symmetric parts, in a new array."""
     total = matrices + matrices.mT

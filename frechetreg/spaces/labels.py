@@ -1,0 +1,127 @@
+"""Several yes-or-no labels for each row."""
+
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, as_floats
+from frechetreg.exceptions import InputError, refuse_rows
+from frechetreg.spaces.base import Spread
+from frechetreg.spaces.euclidean import Euclidean
+from frechetreg.spaces.rounding import RELATIVE_SLACK
+
+#: With fewer ones or zeros than this, a label's sandwich error is too rough for an interval.
+FEWEST_OF_EACH = 5
+
+
+class Labels(Euclidean):
+    """Columns of 0 and 1, or booleans, (n, q). A fit is each label's probability, clipped to [0, 1].
+
+    Probabilities are objects of the space too. A text response gives one column for each level.
+
+    Examples
+    --------
+    >>> space = Labels()
+    >>> probabilities = space.mean([[1, 0, 1], [1, 1, 0]], weights=[1.25, -0.25])
+    >>> probabilities
+    array([1., 0., 1.])
+    >>> space.label_sets(probabilities)
+    {0, 2}
+    """
+
+    reads_categories = True
+
+    def to_indicators(self, probabilities: Any, threshold: Any = 0.5) -> Any:
+        """1 where a probability reaches the threshold and 0 where not, as scikit-learn's scores take them.
+
+        Parameters
+        ----------
+        probabilities : (k, q) or (q,) array, DataFrame or Series
+            From `predict` or `fittedvalues`. NaN stays NaN.
+        threshold : float or (q,) array in [0, 1]
+            A Series is matched to a DataFrame's columns by name.
+
+        Returns
+        -------
+        Numbers with the shape and labels of `probabilities`.
+        """
+        values = as_floats(probabilities, "probabilities")
+        if values.ndim not in (1, 2):
+            raise InputError(f"probabilities must have shape (k, q) or (q,), not {values.shape}.")
+        _refuse_outside(np.atleast_2d(values))
+        if isinstance(threshold, pd.Series) and isinstance(probabilities, pd.DataFrame):
+            threshold = threshold.reindex(probabilities.columns)
+        cuts = as_floats(threshold, "threshold")
+        if cuts.shape not in ((), values.shape[-1:]) or not ((cuts >= 0) & (cuts <= 1)).all():
+            raise InputError(
+                f"threshold must be a number in [0, 1], or one for each of {values.shape[-1]} labels."
+            )
+        indicators = np.where(np.isnan(values), np.nan, values >= cuts)
+        if isinstance(probabilities, pd.DataFrame):
+            return pd.DataFrame(indicators, probabilities.index, probabilities.columns)
+        return (
+            pd.Series(indicators, probabilities.index) if isinstance(probabilities, pd.Series) else indicators
+        )
+
+    def label_sets(self, probabilities: Any, threshold: Any = 0.5) -> Any:
+        """The set of labels whose probability reaches the threshold, for each row.
+
+        Parameters
+        ----------
+        probabilities, threshold
+            As for `to_indicators`.
+
+        Returns
+        -------
+        A Series of sets of names for a DataFrame, a list of sets of positions for an array, or one set
+        for one row. A row with NaN gives None.
+        """
+        indicators = self.to_indicators(probabilities, threshold)
+        rows = np.atleast_2d(indicators)
+        names = getattr(indicators, "axes", [range(rows.shape[1])])[-1]
+        sets = [
+            None if absent else set(compress(names, row))
+            for row, absent in zip(rows.tolist(), np.isnan(rows).any(axis=1), strict=True)
+        ]
+        if indicators.ndim == 1:
+            return sets[0]
+        return (
+            pd.Series(sets, indicators.index, dtype=object) if isinstance(indicators, pd.DataFrame) else sets
+        )
+
+    def encode(self, entries: Array) -> Array:
+        if entries.min() < 0 or entries.max() > 1:
+            _refuse_outside(entries)
+        return self.project(entries)
+
+    def project(self, anchors: Array) -> Array:
+        return anchors.clip(0, 1)
+
+    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+        """Clipped edges round the unprojected fit, or Wilson's score interval where the error says little."""
+        half_width = spread.critical * spread.se
+        fit, pull = self.project(anchors), spread.critical**2 / spread.effective_n
+        centre = (fit + pull / 2) / (1 + pull)
+        reach = np.sqrt(pull * fit * (1 - fit) + pull**2 / 4) / (1 + pull)
+        rare = np.minimum(spread.totals, spread.nobs - spread.totals) < FEWEST_OF_EACH - 1e-9
+        # An error of 0 comes from a category whose rows all agree, which is no proof.
+        score = rare | (spread.se < 1e-12)
+        lower = np.where(score, np.minimum(centre - reach, fit), anchors - half_width)
+        upper = np.where(score, np.maximum(centre + reach, fit), anchors + half_width)
+        return self.project(lower), self.project(upper)
+
+    def describe(self) -> str:
+        return (
+            "Entries are the labels' probabilities; a coefficient is the change in one of them, before "
+            "the fit is clipped to [0, 1]."
+        )
+
+
+def _refuse_outside(entries: Array) -> None:
+    refuse_rows(
+        (np.abs(entries - 0.5) > 0.5 + 1.01 * RELATIVE_SLACK).any(axis=1),
+        "A label is outside [0, 1]",
+        "Code each label as 0 or 1 in a column of its own, or use space='euclidean'.",
+    )
