@@ -1,0 +1,58 @@
+"""Long data: one row a reading, one group a row of the model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from frechetreg.arrays import Array
+from frechetreg.exceptions import InputError
+from frechetreg.groups import Groups
+from frechetreg.inputs.alignment import Alignment
+from frechetreg.inputs.columns import Column
+from frechetreg.inputs.grouping import Grouping
+from frechetreg.inputs.tables import Table, length
+
+
+def read_keys(by: Any, rows: Alignment) -> list[Column]:
+    """The columns that `by` names or holds: a name, an array, or a list of either."""
+    table = rows.table
+    if hasattr(by, "columns"):
+        by = [by[key] for key in by.columns]
+    several = isinstance(by, list | tuple) and (
+        len(by) != rows.n or all(length(key) is not None or str(key) in (table or ()) for key in by)
+    )
+    if several and not by:
+        raise InputError("by is empty. Name the column that says which group each reading belongs to.")
+    if several and len(by) > 8 and all(length(key) is None and str(key) not in (table or ()) for key in by):
+        several = False  # Labels of the wrong length, which `read` reports.
+    keys = []
+    for key in by if several else [by]:
+        column = rows.read(key, "by")
+        name = getattr(key, "name", None)
+        keys.append(replace(column, name=name) if isinstance(name, str) and name else column)
+    return keys
+
+
+def gather(readings: Array, grouping: Grouping) -> Groups:
+    """The usable readings group by group, in a new array. A group without any has size 0."""
+    codes = grouping.codes
+    if grouping.usable is not None:
+        codes, readings = codes[grouping.usable], readings.compress(grouping.usable, axis=0)
+    if (codes[1:] >= codes[:-1]).all():
+        edges = np.searchsorted(codes, np.arange(len(grouping.keys) + 1, dtype=codes.dtype))
+        return Groups(readings.copy() if grouping.usable is None else readings, np.diff(edges))
+    order = np.argsort(codes, kind="stable")
+    return Groups(readings.take(order, axis=0), np.bincount(codes, minlength=len(grouping.keys)))
+
+
+def describe_groups(groups: Groups, keys: list[Column], table: Table) -> str:
+    """The note for a summary."""
+    sizes, total = groups.sizes, len(groups.readings)
+    spread = f"{sizes.min():,} to {sizes.max():,} each, median {np.median(sizes):,g}"
+    names = ", ".join(key.name for key in keys if key.name != "by")
+    return (
+        f"{total:,} readings in {len(sizes):,} groups{' by ' + names if names else ''} "
+        f"({f'{sizes[0]:,} each' if sizes.min() == sizes.max() else spread})"
+        + (f"; {table.n - total:,} more were dropped." if total < table.n else ".")
+    )

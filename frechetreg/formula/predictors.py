@@ -1,0 +1,141 @@
+"""New data for a formula model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array
+from frechetreg.data import Predictors
+from frechetreg.exceptions import FormulaError, InputTypeError, listing
+from frechetreg.formula.design import Design
+from frechetreg.formula.expressions import Columns
+from frechetreg.formula.scope import look_up, root_of
+from frechetreg.formula.syntax import parse_code
+from frechetreg.inputs.columns import Column, as_column
+from frechetreg.inputs.complete import Selection
+from frechetreg.inputs.tables import Table, new_table
+from frechetreg.inputs.typical import typical_levels, typical_numbers, typical_values
+
+_NO_ROWS = np.empty(0, dtype=np.intp)
+
+
+class FormulaPredictors(Predictors):
+    """A learned design, with the training `columns` and the `exog` that it made of them."""
+
+    def __init__(self, design: Design, columns: Columns, exog: Array) -> None:
+        self._design, self._exog = design, exog
+        self.names, self.terms = design.names, design.terms
+        self._templates = {name: columns[name].take(_NO_ROWS) for name in design.variables}
+        self._as_levels, self._as_observed = set[str](), set[str]()
+        for factor in design.factors:
+            if factor.levels is not None:
+                uses = self._as_levels if factor.expression.is_variable else self._as_observed
+                uses.update(factor.expression.variables)
+        # A plain number is read back from its column of exog; other variables need a copy.
+        position = {name: j for j, name in enumerate(self.names)}
+        special = self._as_levels | self._as_observed
+        self._training: dict[str, int | Column] = {
+            name: position[name]
+            if name in position and template.kind == "number" and name not in special
+            else columns[name].copy()
+            for name, template in self._templates.items()
+        }
+
+    def typical(self) -> dict[str, list[Any]]:
+        return {name: self._typical(name, kept) for name, kept in self._training.items()}
+
+    def _typical(self, name: str, kept: int | Column) -> list[Any]:
+        if isinstance(kept, int):
+            return typical_numbers(self._exog[:, kept])
+        if name in self._as_levels:
+            return typical_levels(kept)
+        return typical_values(kept, observed=name in self._as_observed)
+
+    def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
+        design = self._design
+        table = new_table(new, design.variables)
+        columns = {name: self._read(table, name) for name in design.variables}
+        selection = Selection(table.n, table.index, "drop")
+        selection.require([columns[name] for name in design.required])
+        kept, n = selection.kept, table.n - selection.n_dropped
+        if n:
+            with selection.naming_rows():
+                rows = design.apply({name: column.take(kept) for name, column in columns.items()}, n)
+            if kept is None:
+                return rows, table.labels
+        exog = np.full((table.n, len(self.names)), np.nan)
+        if n:
+            exog[kept] = rows
+        return exog, table.labels
+
+    def _read(self, table: Table, name: str) -> Column:
+        """A variable of the new data, as the kind of thing that it was in training."""
+        template, column = self._templates[name], as_column(_find(table, name), name)
+        if template.kind == "date" and column.kind in ("date", "text"):
+            return replace(template, values=_as_dates(column, template.values))
+        if column.kind == template.kind or (template.is_categorical and name in self._as_levels):
+            return _in_order(column, template)
+        if column.missing().all():
+            return column
+        if column.kind == "category" and not template.is_categorical:
+            column = as_column(np.asarray(column.values, dtype=object), name)
+        if template.is_categorical:
+            return column
+        if column.kind != template.kind and {column.kind, template.kind} != {"number", "boolean"}:
+            if name in self._as_levels:
+                return column  # Its values are refused as unseen levels.
+            convert = {"date": "pd.to_datetime", "duration": "pd.to_timedelta"}.get(template.kind)
+            raise InputTypeError(
+                f"{name!r} held {template.kind} values in the fit, but the new data has {column.kind} values "
+                f"such as {listing(column.values[~column.missing()], 3)}. "
+                f"Convert it with {convert or 'pd.to_numeric'}."
+            )
+        return column
+
+
+def _find(table: Table, name: str) -> Any:
+    """A column, or a part of one such as `X[:, 0]`."""
+    if name not in table and not name.isidentifier():
+        try:
+            root = str(root_of(parse_code(name)))
+            return look_up(name, {root: table.raw(root)} if root in table else {})
+        except (FormulaError, LookupError):
+            pass
+    return table.raw(name)
+
+
+def _in_order(column: Column, template: Column) -> Column:
+    """Named columns of one variable, matched to those of the fit."""
+    if template.labels is None or column.values.ndim != 2:
+        return column
+    if column.labels is None:
+        return (
+            replace(column, labels=template.labels)
+            if len(template.labels) == column.values.shape[1]
+            else column
+        )
+    position = {label: j for j, label in enumerate(column.labels)}
+    if absent := [label for label in template.labels if label not in position]:
+        raise InputTypeError(f"{column.name!r} has no column {listing(absent)} in the new data. Add it.")
+    return replace(template, values=column.values[:, [position[label] for label in template.labels]])
+
+
+def _as_dates(column: Column, training: pd.Index) -> pd.Index:
+    dates = column.values
+    try:
+        if column.kind == "text":
+            dates = pd.to_datetime(np.asarray(dates, dtype=object), format="ISO8601")
+        if isinstance(dates, pd.PeriodIndex):
+            dates = dates.to_timestamp()
+        if isinstance(training, pd.PeriodIndex):
+            return dates.to_period(training.freq)
+        if training.tz is None and dates.tz is not None:
+            raise ValueError("they have a time zone and the fit's had none")
+        return dates.tz_localize(training.tz) if dates.tz is None else dates.tz_convert(training.tz)
+    except ValueError as error:
+        raise InputTypeError(
+            f"The new values of {column.name!r} cannot be read as the fit's dates were: "
+            f"{str(error).splitlines()[0].partition('. ')[0]}. Convert them with pd.to_datetime, like those."
+        ) from None

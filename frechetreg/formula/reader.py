@@ -1,0 +1,128 @@
+"""A formula and a frame, read into a model's rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from frechetreg.data import ModelData
+from frechetreg.exceptions import FormulaError, InputError, listing
+from frechetreg.formula import syntax
+from frechetreg.formula.design import Design
+from frechetreg.formula.factors import Factor
+from frechetreg.formula.left import LeftSide
+from frechetreg.formula.long import describe_groups, gather, read_keys
+from frechetreg.formula.predictors import FormulaPredictors
+from frechetreg.formula.scope import Namespace
+from frechetreg.inputs.alignment import Alignment
+from frechetreg.inputs.columns import Column
+from frechetreg.inputs.complete import Selection
+from frechetreg.inputs.grouping import Grouping
+from frechetreg.inputs.responses import encode, join
+from frechetreg.inputs.tables import Table
+from frechetreg.rows import Block
+from frechetreg.spaces import Space
+
+
+def read_formula(
+    formula: str, data: Any, space: Space, *, by: Any, weights: Any, missing: str, scope: Mapping[str, Any]
+) -> ModelData:
+    """Validate and copy what a formula uses of `data`, and of the caller's `scope`."""
+    sides = syntax.split(formula)
+    table = Table(data)
+    names, align = Namespace(table, scope), Alignment(table.n, table.index, table.snapshot())
+    keys = [] if by is None else read_keys(by, align)
+    weight = None if weights is None else align.read(weights, "weights")
+    reserved = {key.name for key in keys} | {_column_name(weights)}
+    left, design = parse(sides, names, reserved)
+    columns = {name: names.column(name) for name in design.variables}
+
+    selection = Selection(table.n, table.index, missing)
+    selection.check_any_left()
+    groups, notes = None, []
+    if keys:
+        selection.require(keys)
+        if missing == "raise":
+            selection.require([columns[name] for name in design.required] + ([weight] if weight else []))
+        readings = _readings(left, names, selection)
+        grouping = Grouping.from_keys(keys)
+        grouping = replace(grouping, usable=None if selection.dropped is None else ~selection.dropped)
+        groups = gather(readings.values, grouping)
+        columns = {name: grouping.collapse(column) for name, column in columns.items()}
+        weight = None if weight is None else grouping.collapse(weight)
+        align = replace(align, grouping=grouping)
+        selection = Selection(len(grouping.keys), grouping.keys, missing, "group")
+        selection.drop(groups.sizes == 0, "every reading is missing")
+    case_weights = None if weight is None else selection.weigh(weight)
+    selection.require([columns[name] for name in design.required])
+
+    if groups is None:
+        sized, entries = left.read(space, names, selection)
+        points = encode(sized, entries, selection)
+    else:
+        selection.check_any_left()
+        groups = groups if selection.dropped is None else groups.select(~selection.dropped)
+        with selection.naming_rows():
+            sized, entries = space.read(space.from_groups(groups), readings.labels)
+            points = sized.encode(entries)
+        notes.append(describe_groups(groups, keys, table))
+
+    kept = selection.kept
+    columns = {name: column.take(kept) for name, column in columns.items()}
+    with selection.naming_rows():
+        exog = design.learn(columns, len(points))
+    return ModelData(
+        space=sized,
+        rows=Block(exog, points, None if case_weights is None else selection.take(case_weights)),
+        predictors=FormulaPredictors(design, columns, exog),
+        index=selection.labels,
+        response=left.name,
+        n_dropped=selection.n_dropped,
+        align=replace(align, kept=kept),
+        groups=groups,
+        notes=(*notes, *design.notes),
+    )
+
+
+def parse(
+    sides: tuple[tuple[syntax.Token, ...], ...], names: Namespace, reserved: set[str]
+) -> tuple[LeftSide, Design]:
+    """Both sides with their names resolved and nothing learned. Patterns skip the `reserved` columns."""
+    available = [name for name in names.table.keys if name not in reserved]
+    responses: set[str] = set()
+
+    def expand(patterns: tuple[str, ...]) -> list[str]:
+        if not patterns:
+            return [name for name in available if name not in responses]
+        for pattern in patterns:
+            if not any(fnmatchcase(name, pattern) for name in available):
+                raise FormulaError(
+                    f"cols({pattern!r}) matches no column. Use * for any text and ? for one character; "
+                    f"the columns are {listing(available, 10)}."
+                )
+        return [name for name in available if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+    left = LeftSide(syntax.left_items(sides[0], expand), syntax.spelled(sides[0]), names)
+    responses.update(left.variables)
+    terms, intercept, removed = syntax.right_terms(sides[1], expand)
+    for source in removed:
+        for name in Factor(source, names).expression.variables:
+            if not names.has_rows(name):
+                raise names.unknown(name)
+    design = Design(terms, intercept, names)
+    left.check_apart(design.variables)
+    return left, design
+
+
+def _column_name(weights: Any) -> str:
+    """The column that weights come from, whether given as `"w"` or as `data["w"]`."""
+    return str(weights if isinstance(weights, str | int) else getattr(weights, "name", ""))
+
+
+def _readings(left: LeftSide, names: Namespace, selection: Selection) -> Column:
+    readings = join(left.columns(names, selection), left.name)
+    if readings.values.ndim != 2:
+        raise InputError(f"With by=, {left.name!r} must be readings, not matrices. Leave by= out.")
+    selection.require([readings])
+    selection.check_any_left()
+    return readings

@@ -1,0 +1,289 @@
+"""One variable, whatever container and dtype it came in."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, as_floats, chunks
+from frechetreg.exceptions import InputTypeError, listing
+from frechetreg.inputs.text import not_numbers, tidy_text
+
+Kind = Literal["number", "boolean", "text", "category", "date", "duration", "object"]
+
+CACHE_CELLS = 2**17
+_NUMBER_CELLS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A value for each row. It may share memory with the caller's data.
+
+    Attributes
+    ----------
+    values : (n, ...) float64, or a one-dimensional array of the kind's own type
+    labels : names along the second axis, if there are any
+    """
+
+    name: str
+    kind: Kind
+    values: Any
+    labels: Sequence[Hashable] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind in ("text", "category")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.values, np.ndarray) and self.values.dtype.kind == "f"
+
+    def take(self, rows: Array | None) -> "Column":
+        """The rows at these positions; all of them for None."""
+        return self if rows is None else replace(self, values=self.values[rows])
+
+    def copy(self) -> "Column":
+        return replace(self, values=self.values.copy())
+
+    def missing(self) -> Array:
+        """(n,) booleans."""
+        absent = np.asarray(pd.isna(self.values))
+        return absent if absent.ndim == 1 else absent.any(axis=tuple(range(1, absent.ndim)))
+
+    def numbers(self) -> Array:
+        """Float64 values, with dates and durations in days."""
+        values = self.values
+        if self.kind == "date":
+            values = values.to_timestamp() if isinstance(values, pd.PeriodIndex) else values
+            values = values - pd.Timestamp("1970-01-01", tz=values.tz and "UTC").as_unit("s")
+        if self.kind in ("date", "duration"):
+            return values.to_numpy() / np.timedelta64(1, "D")
+        if self.is_categorical:
+            raise InputTypeError(not_numbers(self.name, values))
+        if self.kind == "object":
+            raise InputTypeError(self._describe_cells())
+        if isinstance(values, np.ndarray):
+            return values.astype(float, copy=False)
+        return values.to_numpy(dtype=float, na_value=np.nan)
+
+    def factorize(self) -> tuple[Array, pd.Index]:
+        """(n,) codes, -1 where missing, and the levels that occur, sorted or in their declared order."""
+        if self.values.ndim > 1 or self.kind == "object":
+            raise InputTypeError(f"{self.name!r} cannot be used as categories. Give it one label a row.")
+        if self.is_categorical:
+            codes, levels = self.values.codes, self.values.categories
+            used = np.zeros(len(levels) + 1, dtype=bool)
+            used[codes] = True
+            if used[:-1].all():
+                return codes, levels
+            return np.append(np.cumsum(used[:-1]) - 1, -1)[codes], levels[used[:-1]]
+        codes, found = pd.factorize(self.values, sort=True)
+        if self.is_float and (np.abs(found) < 2**53).all() and (found == np.round(found)).all():
+            found = found.astype(np.int64)  # Whole numbers turn into floats when one of them is missing.
+        return codes, pd.Index(found)
+
+    def unit_note(self) -> tuple[str, ...]:
+        """What a summary should say of this column's unit."""
+        origin = {"date": " since 1970-01-01", "duration": ""}.get(self.kind)
+        return () if origin is None else (f"{self.name} is measured in days{origin}.",)
+
+    def _describe_cells(self) -> str:
+        cells = self.values[~self.missing()]
+        if all(map(_is_sequence, cells)):
+            sizes = sorted({len(cell) for cell in cells})
+            return (
+                f"The cells of {self.name!r} must be numbers of one shape, but have lengths "
+                f"{listing(sizes)}. For samples, use fr.Wasserstein().from_samples(...) first."
+            )
+        types = sorted({type(cell).__name__ for cell in cells})
+        return f"{self.name!r} holds values of type {listing(types)}. Convert it to real numbers or text."
+
+
+def as_column(values: Any, name: str) -> Column:
+    """Read a pandas, polars or NumPy container, or a list, with one entry a row."""
+    if isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype):
+        values = values.to_numpy()
+    if isinstance(values, np.ndarray):
+        return _from_numpy(values, name)
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return _from_pandas(pd.Series(values, copy=False), name)
+    if isinstance(values, list | tuple | range):
+        return _from_cells(np.fromiter(values, dtype=object, count=len(values)), name)
+    if isinstance(values, pd.DataFrame):
+        return _from_frame(values, name)
+    foreign = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(foreign, nw.Series):
+        return _from_narwhals(foreign, name)
+    if isinstance(foreign, nw.DataFrame):
+        columns = [_from_narwhals(series, series.name).numbers() for series in foreign.iter_columns()]
+        return Column(name, "number", stack(columns, len(foreign)), foreign.columns)
+    if hasattr(values, "toarray"):
+        return _from_numpy(values.toarray(), name)
+    if hasattr(values, "__array__") and np.ndim(values):
+        return _from_numpy(np.asarray(values), name)
+    raise InputTypeError(
+        f"{name!r} must have a value for each row, but is a {type(values).__name__}. "
+        "Give an array, a list or a Series."
+    )
+
+
+def as_cells(values: Any, name: str) -> Column:
+    """Arbitrary objects left as they are, one a row."""
+    if hasattr(values, "columns") or (isinstance(values, np.ndarray) and values.dtype.kind in "biuf"):
+        return as_column(values, name)
+    cells = values.to_list() if hasattr(values, "to_list") else list(values)
+    return Column(name, "object", np.fromiter(cells, dtype=object, count=len(cells)))
+
+
+def stack(columns: Sequence[Array], n: int) -> Array:
+    """(n,) and (n, k) arrays side by side, in a new float matrix."""
+    blocks = [column[:, None] if column.ndim == 1 else column for column in columns]
+    edges = np.cumsum([0, *(block.shape[1] for block in blocks)]).tolist()
+    matrix = np.empty((n, edges[-1]), order="F")
+    for rows in _passes(blocks, n):
+        for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
+            matrix[rows, start:stop] = block[rows]
+    return matrix
+
+
+def all_finite(arrays: Sequence[Array]) -> bool:
+    """A quick test that no float is NaN or infinite. Huge values can fail it too."""
+    n = len(arrays[0]) if arrays else 0
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(sum(array[rows].sum() for rows in _passes(arrays, n) for array in arrays)))
+
+
+def _passes(arrays: Sequence[Array], n: int) -> list[slice]:
+    # Columns cut from a row-major matrix share cache lines, so they are read a few rows at a time.
+    if n < CACHE_CELLS // 8 or all(array.flags.f_contiguous for array in arrays):
+        return [slice(None)]
+    width = sum(array.size // n for array in arrays)
+    return chunks(n, min(width, 64), CACHE_CELLS)
+
+
+def _from_numpy(array: Array, name: str) -> Column:
+    if isinstance(array, np.ma.MaskedArray):
+        filler = np.nan if array.dtype.kind in "biuf" else None
+        array = np.where(np.ma.getmaskarray(array), filler, array.data)  # type: ignore[arg-type]
+    array, kind = np.asarray(array), array.dtype.kind
+    if array.ndim == 0:
+        raise InputTypeError(f"{name!r} is a single value. Give one for each row.")
+    if array.ndim > 1 and kind == "O":
+        array = np.where(pd.isna(array), np.nan, array)
+    if array.ndim > 1 or kind in "fc":
+        return Column(name, "number", as_floats(array, repr(name)))
+    if kind in "biu":
+        return Column(name, "boolean" if kind == "b" else "number", array)
+    if kind == "M":
+        return Column(name, "date", pd.DatetimeIndex(array))
+    if kind == "m":
+        return Column(name, "duration", pd.TimedeltaIndex(array))
+    return _from_cells((array.astype(str) if kind == "S" else array).astype(object, copy=False), name)
+
+
+def _from_pandas(series: pd.Series, name: str) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype | pd.SparseDtype):
+        return _from_numpy(series.to_numpy(), name)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Column(name, "category", tidy_text(series.array.codes, dtype.categories, dtype.ordered))
+    if isinstance(dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
+        return Column(name, "date", pd.Index(series.array))
+    if dtype.kind == "f":
+        return Column(name, "number", series.to_numpy(dtype=float, na_value=np.nan))
+    if dtype.kind in "biu":
+        values = series.array if series.hasnans else series.to_numpy(dtype=dtype.numpy_dtype)
+        return Column(name, "boolean" if dtype.kind == "b" else "number", values)
+    if dtype.type is str:
+        return _from_text(series.array, name)
+    return _from_cells(series.to_numpy(dtype=object, na_value=None), name)
+
+
+def _from_frame(frame: pd.DataFrame, name: str) -> Column:
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
+        matrix = frame.to_numpy(dtype=float)
+    else:
+        matrix = stack([as_column(cells, str(label)).numbers() for label, cells in frame.items()], len(frame))
+    return Column(name, "number", matrix, list(frame.columns))
+
+
+def _from_narwhals(series: Any, name: str) -> Column:
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String)
+        levels = list(dtype.categories) if dtype == nw.Enum else sorted(text.drop_nulls().unique().to_list())
+        codes = np.full(len(series), -1)
+        if levels:
+            numbered = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
+            codes = numbered.fill_null(-1).to_numpy()
+        if dtype == nw.String:
+            return Column(name, "text", tidy_text(codes, pd.Index(levels), sort=True))
+        return Column(name, "category", tidy_text(codes, pd.Index(levels), dtype == nw.Enum))
+    if dtype == nw.Datetime and dtype.time_zone:
+        moments = pd.DatetimeIndex(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
+        return Column(name, "date", moments.tz_localize("UTC").tz_convert(dtype.time_zone))
+    if dtype.is_integer() and series.null_count():
+        masked = pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+        return Column(name, "number", masked)
+    if dtype.is_nested():
+        return as_column(series.to_list(), name)
+    return _from_numpy(series.to_numpy(), name)
+
+
+def _from_text(values: Any, name: str) -> Column:
+    codes, levels = pd.factorize(values)
+    return Column(name, "text", tidy_text(codes, pd.Index(levels, dtype=object), sort=True))
+
+
+def _from_cells(cells: Array, name: str) -> Column:
+    """Python objects, by what they turn out to be."""
+    if pd.api.types.infer_dtype(cells) == "string":
+        return _from_text(cells, name)
+    absent = pd.isna(cells)
+    present = cells[~absent]
+    held = pd.api.types.infer_dtype(present)
+    if held in ("integer", "boolean"):
+        typed = pd.array(np.where(absent, None, cells))  # type: ignore[call-overload]
+        if typed.dtype.kind in "biu":
+            return _from_pandas(pd.Series(typed), name)
+    if held in ("date", "datetime", "datetime64", "period"):
+        zoned = len({str(getattr(cell, "tzinfo", None)) for cell in present}) > 1
+        dates = pd.PeriodIndex(cells) if held == "period" else pd.to_datetime(cells, utc=zoned)
+        return Column(name, "date", dates)
+    if held in ("timedelta", "timedelta64"):
+        return Column(name, "duration", pd.to_timedelta(cells))
+    if held not in _NUMBER_CELLS and any(isinstance(cell, str) for cell in present):
+        return _from_text(np.where(absent, None, np.frompyfunc(str, 1, 1)(cells)), name)  # type: ignore[call-overload]
+    if held in ("interval", "time"):
+        return Column(name, "category", pd.Categorical(cells))
+    try:
+        numbers = np.array(present.tolist()) if len(present) and _is_sequence(present[0]) else present
+        numbers = as_floats(numbers, name)
+    except (TypeError, ValueError):
+        return Column(name, "object", cells)
+    if absent.any():
+        numbers, known = np.full((len(cells), *numbers.shape[1:]), np.nan), numbers
+        numbers[~absent] = known
+    return Column(name, "number", numbers, _shared_labels(present))
+
+
+def _shared_labels(cells: Array) -> list[Hashable] | None:
+    """The column names of cells that are frames, or the index of cells that are Series."""
+    if not len(cells) or not all(isinstance(cell, pd.Series | pd.DataFrame) for cell in cells):
+        return None
+    labels = cells[0].axes[-1]
+    if all(cell.axes[-1].equals(labels) for cell in cells):
+        return list(labels)
+    if any(not cell.axes[-1].equals(labels) and set(cell.axes[-1]) == set(labels) for cell in cells):
+        raise InputTypeError("The cells have their labels in different orders. Reindex them to one order.")
+    return None
+
+
+def _is_sequence(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0

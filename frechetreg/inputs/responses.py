@@ -1,0 +1,94 @@
+"""Columns turned into the objects that a space reads."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, check_size
+from frechetreg.exceptions import InputError, InputTypeError
+from frechetreg.inputs.columns import Column, stack
+from frechetreg.inputs.complete import Selection, check_distinct
+from frechetreg.inputs.text import check_categories
+from frechetreg.spaces import Space
+
+Labels = Sequence[Hashable] | None
+
+
+def join(columns: list[Column], name: str) -> Column:
+    """Numeric columns side by side, as one (n, q) response; a lone array keeps its shape."""
+    for column in columns:
+        if column.kind == "date":
+            raise InputTypeError(f"The response {column.name!r} holds dates. Subtract a start date first.")
+    arrays = [column.numbers() for column in columns]
+    if len(columns) == 1 and arrays[0].ndim > 1:
+        joined = Column(name, "number", arrays[0], columns[0].labels)
+    elif any(array.ndim > 2 for array in arrays):
+        raise InputError(f"The response {name!r} joins matrices to other columns. Give the matrices alone.")
+    else:
+        labels = [label for column in columns for label in _labels(column)]
+        matrix = arrays[0][:, None] if len(arrays) == 1 else stack(arrays, len(arrays[0]))
+        joined = Column(name, "number", matrix, labels)
+    check_distinct(joined.labels or (), "The response")
+    return joined
+
+
+def _labels(column: Column) -> Sequence[Hashable]:
+    if column.values.ndim == 1:
+        return column.labels or [column.name]
+    return column.labels or [f"{column.name}[{j}]" for j in range(column.values.shape[1])]
+
+
+def indicators(column: Column, selection: Selection) -> Column:
+    """One 0/1 column for each level among the kept rows; `column` has a value for every row."""
+    selection.require([column])
+    selection.check_any_left()
+    codes, levels = column.take(selection.kept).factorize()
+    if column.kind == "text" and not all(map(str.isdigit, levels)):
+        with selection.naming_rows():
+            check_categories(column.name, codes, levels)
+    check_size(f"The indicators of {column.name!r}", (len(column), len(levels)), "Merge rare levels.")
+    matrix = np.zeros((len(column), len(levels)))
+    matrix[selection.take(np.arange(len(column))), codes] = 1
+    return Column(column.name, "number", matrix, levels.tolist())
+
+
+def read_response(
+    space: Space, columns: list[Column], name: str, selection: Selection
+) -> tuple[Space, Array]:
+    """The sized space and the entries of all rows. Incomplete rows are struck off `selection`."""
+    if not space.numeric and not space.n_parts:
+        cells = columns[0] if len(columns) == 1 and columns[0].kind != "number" else join(columns, name)
+        selection.require([cells])
+        scalars = len(columns) == 1 and columns[0].values.ndim == 1
+        return space.read(list(columns[0].values if scalars else cells.values), None)
+    if space.reads_categories and any(column.is_categorical for column in columns):
+        selection.require(columns)
+        columns = [indicators(column, selection) if column.is_categorical else column for column in columns]
+    response = join(columns, name)
+    selection.require([response])
+    return space.read(response.values, response.labels)
+
+
+def read_parts(space: Space, parts: tuple[Any, ...], name: str, selection: Selection) -> tuple[Space, Array]:
+    """The same, for a response that is a tuple."""
+    sized, entries = space.read(parts, None)
+    if len(entries) != selection.n:
+        raise InputError(f"{name!r} has {len(entries):,} rows for {selection.n:,}. Give one for each row.")
+    selection.require([Column(name, "number", entries)])
+    return sized, entries
+
+
+def as_part(column: Column) -> Any:
+    """One entry of a tuple response: floats, with their names if they have any."""
+    if column.labels is None or column.values.ndim != 2:
+        return column.values
+    return pd.DataFrame(column.values, columns=list(column.labels), copy=False)
+
+
+def encode(space: Space, entries: Array, selection: Selection) -> Array:
+    """Validated points for the kept rows, in a new array."""
+    selection.check_any_left()
+    with selection.naming_rows():
+        return space.encode(selection.take(entries))

@@ -1,0 +1,158 @@
+"""pandas frames, polars frames and dicts behind one interface."""
+
+import copy
+import difflib
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from frechetreg.exceptions import InputError, InputTypeError, listing
+from frechetreg.inputs.columns import Column, as_column
+
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
+
+class Table:
+    """Named columns of one length.
+
+    Attributes
+    ----------
+    keys : each column's own label, by its name as text
+    index : the pandas index, or None where rows have only positions
+    """
+
+    def __init__(self, data: Any, what: str = "data") -> None:
+        self.what = what
+        self.index: pd.Index | None = None
+        if isinstance(data, np.ndarray) and data.dtype.names:
+            data = {name: data[name] for name in data.dtype.names}
+        if isinstance(data, pd.DataFrame):
+            self.index, self.n, keys = data.index.copy(), len(data), data.columns.tolist()
+        elif isinstance(data, Mapping):
+            data = self._from_mapping(data)
+            keys = list(data)
+        else:
+            frame = nw.from_native(data, eager_only=True, pass_through=True)
+            if not isinstance(frame, nw.DataFrame):
+                raise InputTypeError(
+                    f"{what} must be a pandas or polars DataFrame or a dict of columns, "
+                    f"not a {type(data).__name__}."
+                )
+            self.n, keys = len(frame), frame.columns
+        self._data = data
+        self.keys: dict[str, Hashable] = {str(key): key for key in keys}
+        counts = Counter(map(str, keys)) if len(self.keys) < len(keys) else {}
+        self._repeated = {name for name, count in counts.items() if count > 1}
+
+    def _from_mapping(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
+        sizes = {key: size for key, value in data.items() if (size := length(value)) is not None}
+        self.n = max(sizes.values(), default=1)
+        for key, size in sizes.items():
+            if size != self.n:
+                raise InputError(
+                    f"{key!r} has {size} values where another column of {self.what} has {self.n}. "
+                    "Give columns of one length, or single values."
+                )
+            self.index = shared_index(self.index, data[key], repr(key))
+        return {key: value if key in sizes else [_item(value)] * self.n for key, value in data.items()}
+
+    @property
+    def labels(self) -> pd.Index:
+        """A label for each row."""
+        return pd.RangeIndex(self.n) if self.index is None else self.index
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.keys or (self.index is not None and name in self.index.names)
+
+    def raw(self, name: str) -> Any:
+        """A column, or a named level of the index, in its own container."""
+        if name in self._repeated:
+            raise InputError(f"{self.what} has more than one column named {name!r}. Rename or drop one.")
+        if name in self.keys:
+            return self._data[self.keys[name]]
+        if name in self:
+            return self.labels.get_level_values(name)
+        raise InputError(self.not_found(name))
+
+    def column(self, name: str) -> Column:
+        return as_column(self.raw(name), name)
+
+    def not_found(self, name: str) -> str:
+        """The message for a name that is not a column."""
+        folded = {key.casefold(): key for key in self.keys}
+        close = [folded[key] for key in difflib.get_close_matches(name.casefold(), folded, n=3)]
+        if close:
+            hint = f"Did you mean {listing(close)}?"
+        elif len(self.keys) == 1 and name in next(iter(self.keys)):
+            hint = f"Its only column is {listing(self.keys)}: read the file with the right sep=."
+        else:
+            hint = f"Its columns are {listing(self.keys, 10)}."
+        return f"{self.what} has no column {name!r}. {hint}"
+
+    def snapshot(self) -> "Table":
+        """A table that later edits to the caller's data do not reach."""
+        table = copy.copy(self)
+        if isinstance(self._data, pd.DataFrame):
+            table._data = self._data.copy(deep=not _COPIES_ON_WRITE)
+        else:
+            table._data = (
+                {key: copy.copy(value) for key, value in self._data.items()}
+                if isinstance(self._data, dict)
+                else copy.copy(self._data)
+            )
+        return table
+
+
+def new_table(new: Any, variables: list[str]) -> Table:
+    """Rows to predict at. A Series is one row, or the values of a model's only variable."""
+    if isinstance(new, pd.Series):
+        if len(variables) == 1 and variables[0] not in map(str, new.index[:10_000]):
+            if isinstance(new.name, str) and new.name != variables[0]:
+                raise InputError(f"The Series is named {new.name!r}. Give values of {variables[0]!r}.")
+            return Table({variables[0]: new}, "The new data")
+        if new.index.has_duplicates:
+            raise InputError("The Series has repeated labels. Give one value for each variable.")
+        table = Table({key: [value] for key, value in new.items()}, "The new data")
+        table.index = pd.Index([0 if new.name is None else new.name])
+        return table
+    if is_records(new):
+        new = pd.DataFrame(new)
+    elif nw.dependencies.is_polars_series(new):
+        new = new.to_frame()
+    return Table(new, "The new data")
+
+
+def is_records(values: Any) -> bool:
+    """Whether this is a list of dicts."""
+    return isinstance(values, list) and bool(values) and all(isinstance(row, Mapping) for row in values)
+
+
+def length(values: Any) -> int | None:
+    """How many rows an array, list, Series or frame has; None for anything else."""
+    if isinstance(values, list | tuple | range):
+        return len(values)
+    shape = getattr(values, "shape", ())
+    return shape[0] if isinstance(shape, tuple) and shape else None
+
+
+def shared_index(index: pd.Index | None, values: Any, what: str) -> pd.Index | None:
+    """The index so far, or that of `values`; rows are paired by position, so the two must agree."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return index
+    if index is None:
+        return values.index.copy()
+    if len(index) == len(values) and not index.equals(values.index):
+        raise InputError(
+            f"The index of {what} ({listing(values.index, 3)}) differs from that of the other data "
+            f"({listing(index, 3)}). Align them with .loc or .reindex, or pair rows by position with "
+            ".to_numpy()."
+        )
+    return index
+
+
+def _item(value: Any) -> Any:
+    return value[()] if isinstance(value, np.ndarray) else value

@@ -1,0 +1,89 @@
+"""Text columns: categories, or numbers and dates that were never converted."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array
+from frechetreg.exceptions import listing, refuse_rows
+
+_NUMBER = re.compile(r"['(<>≤≥~]?\s*[-+−–]?[$€£¥]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£¥)-]?")
+_MEASURE = re.compile(r"[-+−]?\d+([.,]\d+)?\s*[^\W\d]{1,4}")
+_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{2,4})([T ]\d.*)?")
+_PLACEHOLDERS = {"n/a", "#n/a", "n.a.", "nan", "null", "<na>", ".", "?", "--"}
+# More levels than this, all like "12 kg", are measurements rather than doses or classes.
+_MOST_LABELS = 12
+
+
+def tidy_text(codes: Array, levels: pd.Index, ordered: bool = False, sort: bool = False) -> pd.Categorical:
+    """Categories without surrounding spaces, in one Unicode form, and missing where blank."""
+    given = levels.tolist()
+    tidy = [unicodedata.normalize("NFC", old).strip() if isinstance(old, str) else old for old in given]
+    kept = [level for level in (sorted(set(tidy)) if sort else dict.fromkeys(tidy)) if level != ""]
+    if kept != given:
+        position = {level: code for code, level in enumerate(kept)}
+        renumber = np.array([*(position.get(level, -1) for level in tidy), -1], dtype=np.int32)
+        codes, levels = renumber[codes], pd.Index(kept)
+    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(levels, ordered), validate=False)
+
+
+def check_categories(name: str, codes: Array, levels: pd.Index) -> None:
+    """Refuse text that is unlikely to mean one category for each distinct value."""
+    text = np.array(levels.tolist(), dtype=object)
+    counts = np.bincount(codes, minlength=len(text))
+
+    def matches(pattern: re.Pattern[str]) -> Array:
+        return np.array([pattern.fullmatch(level) is not None for level in text], dtype=bool)
+
+    def mostly(found: Array) -> bool:
+        return 2 * found.sum() > len(found) or (found.sum() > 1 and 2 * counts[found].sum() > counts.sum())
+
+    def refuse(found: Array, problem: str, remedy: str) -> None:
+        first = text[pd.unique(codes[found[codes]])]
+        refuse_rows(
+            found[codes],
+            f"{name!r} {problem}: {listing(first, 3)}",
+            f"{remedy}. If each value really is a category, write C({quoted(name)}).",
+        )
+
+    if mostly(dates := matches(_DATE)):
+        refuse(dates, "holds dates stored as text", "Convert it with pd.to_datetime")
+    if mostly(matches(_NUMBER)) or (len(text) > _MOST_LABELS and mostly(matches(_MEASURE))):
+        odd = pd.isna(pd.to_numeric(text, errors="coerce"))
+        refuse(
+            odd if odd.any() else ~odd,
+            "holds numbers stored as text",
+            "Convert it with pd.to_numeric, or read the file with decimal=, thousands= or na_values=",
+        )
+    folded = [" ".join(level.casefold().split()) for level in text]
+    if _PLACEHOLDERS.intersection(folded):
+        refuse(
+            np.isin(folded, list(_PLACEHOLDERS)),
+            "has text that looks like a missing value",
+            "Replace it with NaN, or read the file with na_values=",
+        )
+    if len(set(folded)) < len(folded):
+        by_count = np.argsort(-counts, kind="stable")
+        refuse(
+            pd.Index(folded)[by_count].duplicated()[np.argsort(by_count)],
+            "has levels that differ from others only in case or spacing",
+            "Spell them alike, for instance with .str.lower()",
+        )
+
+
+def not_numbers(name: str, values: pd.Categorical) -> str:
+    """The message for text or categories where numbers are needed."""
+    levels = values.remove_unused_categories().categories.to_numpy(dtype=object)
+    odd = levels[pd.isna(pd.to_numeric(levels, errors="coerce"))]
+    return (
+        f"{name!r} holds text or categories, such as {listing(odd if len(odd) else levels, 3)}, where "
+        "numbers are needed. Convert numbers with pd.to_numeric. Categories can be predictors in a formula, "
+        "as C(...), or a response with space='labels' or 'simplex'."
+    )
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula spells it."""
+    return name if name.isidentifier() else f"`{name}`"
