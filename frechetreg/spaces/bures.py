@@ -1,0 +1,113 @@
+"""Semidefinite matrices, at the Wasserstein distance between centred normal distributions."""
+
+import numpy as np
+
+from frechetreg.arrays import Array, squared_norms
+from frechetreg.spaces.manifold import Manifold
+from frechetreg.spaces.matrices import (
+    MatrixSpace,
+    as_matrices,
+    as_rows,
+    diagonals,
+    from_eigen,
+    matrix_power,
+    symmetrised,
+    try_cholesky,
+)
+from frechetreg.spaces.matrix_pairs import congruent, pack, unpack
+from frechetreg.spaces.newton import EPSILON, Objective, solve_definite
+from frechetreg.spaces.procrustes import Alignment, Frame, Procrustes, factorise
+
+
+class Bures(MatrixSpace, Manifold):
+    """Semidefinite matrices, (n, d, d), at squared distance tr A + tr B − 2 tr (A^½ B A^½)^½.
+
+    Also reached as `SPD(metric="bures")`. Signed weights can make the mean singular. Its anchor then has
+    a negative eigenvalue −r² in each direction where the average standard deviation is −r. Standard
+    errors there are those of r², as for any fit that is projected onto a boundary.
+
+    Examples
+    --------
+    >>> Bures().mean([[[1]], [[9]]], weights=[2, -1])
+    array([[0.]])
+    """
+
+    def describe(self) -> str:
+        return "Entries are matrix cells, fitted in the Bures–Wasserstein metric, which has no coefficients."
+
+    def encode(self, entries: Array) -> Array:
+        return self.project(as_rows(self.validated(entries))).copy()
+
+    def project(self, anchors: Array) -> Array:
+        matrices = as_matrices(anchors)
+        if try_cholesky(matrices) is not None:
+            return anchors
+        values, vectors = np.linalg.eigh(matrices)
+        outside = (values[:, 0] < -_noise(values)[:, 0]) | (diagonals(matrices).min(axis=1) < 0)
+        projected = matrices.copy()
+        projected[outside] = from_eigen(
+            np.where(values > _noise(values), values, 0)[outside], vectors[outside]
+        )
+        return as_rows(projected)
+
+    def decode(self, anchors: Array) -> Array:
+        return self.project(anchors)
+
+    def coordinates(self, points: Array) -> Array:
+        return as_rows(matrix_power(as_matrices(points), 0.5))
+
+    def objective(self, points: Array) -> Objective:
+        return Procrustes(as_matrices(points))
+
+    def squared_distance(self, a: Array, b: Array) -> Array:
+        # As a difference of aligned factors: the traces would cancel for nearby matrices.
+        first, second = factorise(as_matrices(a)), factorise(as_matrices(b))
+        left, _, right = np.linalg.svd(second.mT @ first)
+        return squared_norms(as_rows(second @ (left @ right) - first))
+
+    def exp(self, anchors: Array, tangents: Array) -> Array:
+        states, _ = _split(anchors)
+        basis, frame = states[:, :-1], Frame(states[:, -1])
+        factors = (frame.stretch + frame.null)[:, None] * unpack(congruent(tangents, basis.mT))
+        diagonals(factors)[:] += frame.roots[:, None]
+        factors = basis[:, None] @ factors
+        return as_rows(symmetrised(factors @ factors.mT))
+
+    def log(self, anchors: Array, points: Array) -> Array:
+        states, shortfall = _split(anchors)
+        steps = Alignment(states, factorise(as_matrices(points))).logs()
+        diagonals(steps)[:] += shortfall[:, None]
+        return congruent(pack(steps), states[:, :-1])
+
+    def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
+        states, _ = _split(anchors)
+        basis, alignment = states[:, :-1], Alignment(states, factorise(as_matrices(points))[None])
+        hessians = alignment.bend(weights).matrix(alignment.frame.stretch)
+        diagonals(hessians)[:] += 1
+        return congruent(solve_definite(hessians, congruent(tangents, basis.mT)), basis)
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        states, shortfall = _split(anchors)
+        basis, frame, beyond = states[:, :-1], Frame(states[:, -1]), Frame(shortfall)
+        gains = 2 * np.where(frame.null, beyond.unit * ~beyond.null, frame.unit)
+        changes = pack(gains[:, None] * unpack(congruent(tangents, basis.mT)))
+        return as_rows(unpack(congruent(changes, basis)))
+
+    def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
+        """Parallel transport has no closed form, so coordinates are kept.
+
+        That is an isometry, respects rotations of the variables, and is exact for matrices that commute.
+        """
+        return tangents
+
+
+def _noise(values: Array) -> Array:
+    return 2 * values.shape[1] * EPSILON * np.abs(values).max(axis=1, keepdims=True)
+
+
+def _split(anchors: Array) -> tuple[Array, Array]:
+    """The states of the anchors' projections, and (k, d) roots of minus their negative eigenvalues."""
+    values, vectors = np.linalg.eigh(as_matrices(anchors))
+    values, vectors = (values * (np.abs(values) > _noise(values)))[:, ::-1], vectors[:, :, ::-1]
+    roots = np.sqrt(np.maximum(values, 0))
+    return np.concatenate([vectors, roots[:, None]], axis=1), np.sqrt(np.maximum(-values, 0))

@@ -1,0 +1,170 @@
+"""Linear algebra for every pair of k queries and n matrices, shared by the curved matrix metrics.
+
+Arrays have shape (k, n, d, d). For small d they are laid out with n last in memory, so that each
+arithmetic step runs along the points.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from frechetreg.arrays import Array, check_size, chunks
+from frechetreg.spaces.matrices import as_rows
+
+#: Up to this side, rotations of all pairs at once beat LAPACK, once there are enough pairs.
+JACOBI_SIDE, JACOBI_PAIRS = 4, 25
+#: Up to this side the solver forms Hessians; beyond it, only their products.
+DENSE_SIDE = 4
+
+
+@cache
+def _triangle(side: int) -> tuple[Array, Array, Array, Array]:
+    rows, columns = np.triu_indices(side)
+    places = np.empty((side, side), dtype=int)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows, columns, np.where(rows == columns, 1, np.sqrt(2)), places
+
+
+def upper(matrices: Array) -> Array:
+    """(..., d(d+1)/2) upper triangles, in the order of `pack`."""
+    rows, columns, _, _ = _triangle(matrices.shape[-1])
+    return matrices[..., rows, columns]
+
+
+def pack(matrices: Array) -> Array:
+    """Orthonormal coordinates of the symmetric parts of (..., d, d) matrices."""
+    rows, columns, lengths, _ = _triangle(matrices.shape[-1])
+    return (matrices[..., rows, columns] + matrices[..., columns, rows]) * (lengths / 2)
+
+
+def unpack(vectors: Array) -> Array:
+    """Symmetric matrices from their coordinates."""
+    _, _, lengths, places = _triangle(int((2 * vectors.shape[-1]) ** 0.5))
+    return np.take(vectors / lengths, places, axis=-1)
+
+
+def congruent(vectors: Array, by: Array) -> Array:
+    """Coordinates of B X Bᵀ, for (k or 1, n, dim) coordinates of X and (k, d, d) matrices B."""
+    n, dim = vectors.shape[1:]
+    if n > dim and by.shape[-1] <= 2 * DENSE_SIDE:
+        return vectors @ congruent(np.eye(dim)[None], by)
+    return pack(by[:, None] @ unpack(vectors) @ by[:, None].mT)
+
+
+def summed_products(left: Array, right: Array) -> Array:
+    """(k, d, d) Σ_i left_i right_iᵀ."""
+    shape = (len(left), left.shape[-1], -1)
+    return left.transpose(0, 2, 3, 1).reshape(shape) @ right.transpose(0, 2, 3, 1).reshape(shape).mT
+
+
+def singular_pairs(left: Array, factors: Array) -> tuple[Array, Array, Array]:
+    """V, s and B L U, where A L = V diag(s) Uᵀ. Singular values come in no order.
+
+    `left` is (k, d, d) A, or (k, 2d, d) with A above B. `factors` is (k or 1, n, d, d) L.
+    """
+    k, (n, d) = len(left), factors.shape[1:3]
+    if d <= JACOBI_SIDE and k * n >= JACOBI_PAIRS * d * (d - 1):
+        stacked = np.ascontiguousarray(factors.transpose(3, 0, 2, 1))
+        columns = np.empty((d, left.shape[1], k, n))
+        np.matmul(left, stacked, out=columns.transpose(0, 2, 1, 3))
+        squares = _orthogonalise(columns.reshape(d, -1, k * n)).reshape(d, k, n)
+        unsure = squares.min(axis=0) <= 1e-44 * squares.max(axis=0)
+        rotated, squares = columns.transpose(2, 3, 1, 0), squares.transpose(1, 2, 0)
+    else:
+        products = left[:, None] @ factors
+        squares, right = np.linalg.eigh(products[..., :d, :].mT @ products[..., :d, :])
+        # Squaring has cost the small singular values their digits.
+        unsure = squares[..., 0] <= 1e-5 * squares[..., -1]
+        rotated = products @ right
+    any_unsure = unsure.any()
+    if any_unsure:
+        squares[unsure] = 1
+    values = np.sqrt(squares)
+    vectors, carried = rotated[..., :d, :], rotated[..., d:, :]
+    vectors /= values[..., None, :]
+    if any_unsure:
+        query, point = np.nonzero(unsure)
+        products = left[query] @ factors[query % len(factors), point]
+        vectors[unsure], values[unsure], right = np.linalg.svd(products[:, :d])
+        carried[unsure] = products[:, d:] @ right.mT
+    return vectors, values, carried
+
+
+def _orthogonalise(columns: Array) -> Array:
+    """One-sided Jacobi, in place, on the first d rows of (d, rows, N) columns; their squared lengths."""
+    d = len(columns)
+    top = columns[:, :d]
+    squares = np.einsum("cri,cri->ci", top, top)
+    negligible = 1e-46 * squares.sum(axis=0)
+    for _ in range(15):
+        worst = 0.0
+        for p, q in combinations(range(d), 2):
+            a, b, inner = squares[p], squares[q], np.einsum("ri,ri->i", top[p], top[q])
+            inner_squared = inner * inner
+            overlap = (inner_squared / ((a + negligible) * (b + negligible) + 1e-300)).max()
+            if overlap < 1e-28:
+                continue
+            worst = max(worst, overlap)
+            gap = (b - a) / 2
+            tangent = inner / (gap + np.copysign(np.sqrt(gap * gap + inner_squared) + 1e-300, gap))
+            shear = tangent * columns[p]
+            columns[p] -= tangent * columns[q]
+            columns[q] += shear
+            pair = np.s_[p : q + 1 : q - p]
+            columns[pair] *= 1 / np.sqrt(1 + tangent * tangent)
+            np.einsum("cri,cri->ci", top[pair], top[pair], out=squares[pair])
+        # A sweep at least squares the cosines between columns.
+        if worst < 1e-13:
+            break
+    return squares
+
+
+@dataclass
+class Bend:
+    """How far a Hessian is from the identity, as a map on d × d matrices E.
+
+    Its quadratic form is Σ_i Σ_ab c_ab B_ab (B_ab − B_ba if `skew` else B_ab), with B = xᵀ E y.
+    """
+
+    x: Array
+    y: Array
+    c: Array
+    skew: bool
+
+    def times(self, matrices: Array) -> Array:
+        """The map applied to (k, d, d) matrices."""
+        inner = self.x.mT @ (matrices[:, None] @ self.y)
+        if self.skew:
+            inner = inner - inner.mT
+        inner *= self.c
+        shape = (len(matrices), -1, matrices.shape[-1])
+        return (inner.mT @ self.x.mT).reshape(shape).mT @ np.ascontiguousarray(self.y.mT).reshape(shape)
+
+    def matrix(self, stretch: Array | None = None) -> Array:
+        """(k, dim, dim) the map in the coordinates of symmetric C, where E is (k, d, d) `stretch` ∘ C."""
+        k, n, d, _ = self.x.shape
+        check_size("The Hessian", (k, d**2, d**2), "Use a flat metric, such as 'log_euclidean' or 'power'.")
+        whole = np.zeros((k, d, d, d, d))
+        for points in chunks(n, k * d**3):
+            x, y, c = (part[:, points].transpose(0, 2, 3, 1) for part in (self.x, self.y, self.c))
+            if d > JACOBI_SIDE:
+                x, y, c = map(np.ascontiguousarray, (x, y, c))
+            xx = x[:, :, None] * x[:, None]
+            whole += _contract(xx, c, y[:, :, None] * y[:, None] if self.skew else xx).transpose(
+                0, 1, 3, 2, 4
+            )
+            if self.skew:
+                xy = x[:, :, None] * y[:, None]
+                whole -= _contract(xy, c, xy).transpose(0, 1, 4, 3, 2)
+        if stretch is not None:
+            whole *= (as_rows(stretch)[:, :, None] * as_rows(stretch)[:, None]).reshape(whole.shape)
+        return pack(pack(whole).transpose(0, 3, 1, 2))
+
+
+def _contract(first: Array, c: Array, second: Array) -> Array:
+    """Σ_i Σ_ab first_pra c_ab second_qsb, indexed [query, p, r, q, s]."""
+    k, d = c.shape[:2]
+    weighted = np.einsum("kprai,kabi->kprbi", first, c).reshape(k, d * d, -1)
+    return (weighted @ second.reshape(k, d * d, -1).mT).reshape(k, d, d, d, d)

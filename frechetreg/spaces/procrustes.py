@@ -1,0 +1,226 @@
+"""The Bures objective: the distance from a factor F of the mean to each point's factor, best rotated.
+
+A state is (d + 1, d): the mean's eigenvectors P above its root eigenvalues σ, so that F = P diag(σ).
+A step is a symmetric matrix C in that basis, and changes F by P (stretch ∘ C).
+"""
+
+import copy
+from functools import cached_property
+
+import numpy as np
+
+from frechetreg.arrays import Array, squared_norms
+from frechetreg.spaces.manifold import RESTARTS
+from frechetreg.spaces.matrices import (
+    SINGULAR,
+    as_rows,
+    diagonals,
+    from_eigen,
+    matrix_function,
+    matrix_power,
+    standardised,
+    try_cholesky,
+)
+from frechetreg.spaces.matrix_pairs import (
+    DENSE_SIDE,
+    Bend,
+    pack,
+    singular_pairs,
+    summed_products,
+    unpack,
+    upper,
+)
+from frechetreg.spaces.newton import EPSILON, Expansion, Objective, Solution, minimise
+
+#: Iterations after which a solve is taken to be heading for a singular matrix.
+INTERIOR_ITERATIONS = 8
+#: Strengths of the barrier along the path to it, relative to the total variance.
+BARRIERS = 10.0 ** -np.arange(2, 16)
+
+
+def factorise(matrices: Array) -> Array:
+    """Factors L of semidefinite matrices L Lᵀ, with columns of exact zeros where they are singular."""
+    factors = try_cholesky(matrices)
+    if factors is not None and (diagonals(factors) ** 2 > 1e-10 * diagonals(matrices)).all():
+        return factors
+    correlations, sds = standardised(as_rows(matrices).reshape(-1, *matrices.shape[-2:]))
+    values, vectors = np.linalg.eigh(correlations)
+    roots = np.sqrt(np.where(values > SINGULAR / 10, values, 0))
+    return (sds[:, :, None] * vectors * roots[:, None]).reshape(matrices.shape)
+
+
+class Frame:
+    """Orthonormal coordinates for steps, at states with (k, d) root eigenvalues."""
+
+    def __init__(self, roots: Array) -> None:
+        self.roots = roots
+        rms = np.sqrt((roots[:, :, None] ** 2 + roots[:, None] ** 2) / 2)
+        #: Pairs of directions that both have no variance. Steps leave them alone.
+        self.null = rms == 0
+        #: Steps divided by this are linear maps of the variables, less the identity.
+        self.unit = rms + self.null
+        self.stretch = roots[:, None] / self.unit
+
+
+class Alignment:
+    """Every point's factor, rotated to lie nearest to every state's."""
+
+    def __init__(self, states: Array, factors: Array) -> None:
+        self.frame = Frame(states[:, -1])
+        basis = states[:, :-1].mT
+        left = np.concatenate([self.frame.roots[:, :, None] * basis, basis], axis=1)
+        self.vectors, self.values, self.rotated = singular_pairs(left, factors)
+
+    def logs(self) -> Array:
+        """(k, n, d, d) steps to the points."""
+        aligned, null = self.rotated @ self.vectors.mT, self.frame.null
+        steps = self.frame.stretch[:, None] * aligned
+        diagonals(steps)[:] -= self.frame.roots[:, None]
+        edge = null.any(axis=(1, 2))
+        if edge.any():
+            # Where the state has no variance every rotation is as near, so take the symmetric one.
+            block = aligned[edge] * null[edge, None]
+            steps[edge] += matrix_power(block @ block.mT, 0.5)
+        return steps
+
+    def bend(self, weights: Array) -> Bend:
+        """What the rotations' freedom takes off the curvature."""
+        sums = self.values[..., :, None] + self.values[..., None, :]
+        # Rotations within a null space change nothing.
+        singular = self.frame.null.any(axis=(1, 2))[:, None] | (self.values.min(axis=-1) == 0)
+        sums[sums <= (1e-15 * singular * self.values.max(axis=-1))[..., None, None]] = np.inf
+        diagonals(sums)[:] = np.inf
+        return Bend(self.rotated, self.vectors, -weights[..., None, None] / sums, skew=True)
+
+
+class Procrustes(Objective):
+    """Weighted squared Bures distances to (n, d, d) semidefinite matrices.
+
+    The objective is smooth among matrices of one rank, and has a kink where the rank falls. A minimiser
+    there is approached under a fading log-determinant barrier, which shows its rank, and then found
+    among the matrices of that rank.
+    """
+
+    barrier = 0.0
+
+    def __init__(self, matrices: Array) -> None:
+        self.factors, self.traces = factorise(matrices)[None], diagonals(matrices).sum(axis=1)
+        self.base = _states(factorise(matrices.mean(axis=0)[None]))
+        self.cells = 2 * matrices.size
+
+    @cached_property
+    def _maps(self) -> Array:
+        """(n, d²) the linear maps that carry the data's average to each point."""
+        alignment = Alignment(self.base, self.factors)
+        steps = alignment.logs()[0]
+        return as_rows((steps + steps.mT) / (2 * alignment.frame.unit) + np.eye(steps.shape[-1]))
+
+    def _from_maps(self, maps: Array, least: float) -> Array:
+        d = self.base.shape[-1]
+        maps = matrix_function(maps.reshape(-1, d, d), lambda values: np.where(values > least, values, 0.05))
+        return _states(self.base[:, :-1] @ maps * self.base[:, -1:], self.base[:, -1] > 0)
+
+    def start(self, weights: Array) -> Array:
+        return self._from_maps(weights @ self._maps, 1e-6)
+
+    def restarts(self, states: Array, weights: Array) -> Array:
+        d = self.base.shape[-1]
+        shakes = np.random.default_rng(0).normal(size=(RESTARTS, d, d))
+        starts = self._from_maps(shakes @ shakes.mT / d, 1e-6)
+        return np.broadcast_to(starts, (len(states), *starts.shape))
+
+    def expand(self, states: Array, weights: Array) -> Expansion:
+        alignment = Alignment(states, self.factors)
+        frame, bend = alignment.frame, alignment.bend(weights)
+        total, overlaps = squared_norms(frame.roots), alignment.values.sum(axis=-1)
+        value = total / 2 - np.vecdot(weights, overlaps)
+        noise = 200 * EPSILON * (total + np.vecdot(np.abs(weights), overlaps))
+        pull = (
+            summed_products(alignment.rotated * weights[..., None, None], alignment.vectors) * frame.stretch
+        )
+        diagonals(pull)[:] -= frame.roots
+        unit = upper(frame.unit)
+        diagonal = np.ones_like(unit)
+        if self.barrier:
+            strength = self.barrier * (np.abs(weights) @ self.traces)[:, None] / states.shape[-1]
+            present, roots = frame.roots > 0, diagonals(frame.unit)
+            value -= (strength * np.log(roots)).sum(axis=1)
+            diagonals(pull)[:] += present * strength / roots
+            diagonal += strength / unit**2
+
+        def times(tangents: Array) -> Array:
+            return diagonal * tangents + pack(frame.stretch * bend.times(frame.stretch * unpack(tangents)))
+
+        def doubtful() -> Array:
+            return frame.null.any(axis=(1, 2)) & (weights.min(axis=1) < 0) & (not self.barrier)
+
+        if states.shape[-1] > DENSE_SIDE:
+            return Expansion(value, noise, pack(pull), times, doubtful, unit, diagonal)
+        hessian = bend.matrix(frame.stretch)
+        diagonals(hessian)[:] += diagonal
+        return Expansion(value, noise, pack(pull), hessian, doubtful, unit)
+
+    def allowed(self, states: Array, steps: Array, sizes: Array) -> Array:
+        """No direction shrinks below a tenth of its length, so the rank stays."""
+        if sizes.max() < 0.9:
+            return np.ones(len(states))
+        change = np.linalg.eigvalsh(unpack(steps) / Frame(states[:, -1]).unit)
+        return 1 / np.maximum(np.maximum(change[:, 0] / -0.9, change[:, -1] / 100), 1)
+
+    def move(self, states: Array, steps: Array) -> Array:
+        roots = states[:, -1]
+        factors = Frame(roots).stretch * unpack(steps)
+        diagonals(factors)[:] += roots
+        moved = _states(factors, roots > 0)
+        moved[:, :-1] = states[:, :-1] @ moved[:, :-1]
+        return moved
+
+    def separation(self, a: Array, b: Array) -> Array:
+        first, second = (as_rows(from_eigen(states[:, -1] ** 2, states[:, :-1])) for states in (a, b))
+        sizes = np.maximum(squared_norms(first), 1e-12 * self.traces.mean() ** 2 + 1e-300)
+        return np.sqrt(squared_norms(first - second) / sizes)
+
+    def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+        solution = minimise(self, starts, weights, tol, min(maxiter, INTERIOR_ITERATIONS))
+        rows = np.flatnonzero(~solution.converged)
+        if len(rows) and maxiter > INTERIOR_ITERATIONS:
+            states, n_iter = self._follow_barrier(starts[rows], weights[rows], maxiter)
+            solution.n_iter[rows] += n_iter
+            solution.put(rows, minimise(self, states, weights[rows], tol, maxiter))
+        return solution
+
+    def _follow_barrier(self, states: Array, weights: Array, maxiter: int) -> tuple[Array, Array]:
+        """States near the minimisers and of the same rank, and the iterations that took."""
+        stage, active = copy.copy(self), np.arange(len(states))
+        n_iter, ratios = np.zeros(len(states), dtype=int), np.ones_like(states[:, -1])
+        for stage.barrier in BARRIERS:
+            found = minimise(stage, states[active], weights[active], 0.02, min(maxiter, 30))
+            before = states[active, -1]
+            ratios[active] = found.states[:, -1] / np.where(before > 0, before, 1) + (before == 0)
+            states[active] = found.states
+            n_iter[active] += found.n_iter
+            # A root that is on its way to 0 falls in step with the barrier; the others stop moving.
+            decided = (np.abs(ratios[active] - 0.1) < 0.003) | (np.abs(ratios[active] - 1) < 0.03)
+            active = active[~(decided.all(axis=1) & found.converged & (stage.barrier < 2e-5))]
+            if not len(active):
+                break
+        states[:, -1] *= np.minimum.accumulate(ratios > 0.5, axis=1)
+        return states, n_iter
+
+    def anchors(self, solution: Solution, weights: Array) -> Array:
+        """Means, less the square of what the average root falls short of 0 by where they are singular."""
+        basis, roots = solution.states[:, :-1], solution.states[:, -1]
+        matrices, edge = from_eigen(roots**2, basis), (roots == 0).any(axis=1)
+        if edge.any():
+            alignment = Alignment(solution.states[edge], self.factors)
+            average = np.einsum("ki,kiab->kab", weights[edge], alignment.logs()) * alignment.frame.null
+            shortfall, axes = np.linalg.eigh(average)
+            matrices[edge] -= from_eigen(np.minimum(shortfall, 0) ** 2, basis[edge] @ axes)
+        return as_rows(matrices)
+
+
+def _states(factors: Array, present: Array | None = None) -> Array:
+    """States for (k, d, d) factors, keeping the roots that are `present`, largest first."""
+    basis, roots, _ = np.linalg.svd(factors)
+    roots *= roots > 1e-14 * roots[:, :1] if present is None else present
+    return np.concatenate([basis, roots[:, None]], axis=1)
