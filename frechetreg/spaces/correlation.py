@@ -38,7 +38,7 @@ class Correlation(MatrixSpace, FlatSpace):
 
     def encode(self, entries: Array) -> Array:
         refuse_rows(
-            np.abs(diagonals(as_matrices(entries)) - 1).max(axis=1) > 1.01 * RELATIVE_SLACK,
+            np.abs(diagonals(as_matrices(entries)) - 1).max(axis=1) > RELATIVE_SLACK,
             "The matrix does not have ones on its diagonal",
             "Rescale it to a correlation matrix, or use space='spd' for covariances.",
         )

@@ -1,5 +1,7 @@
 """Projection of many rows at once onto bounded nondecreasing vectors."""
 
+from typing import Literal
+
 import numpy as np
 
 from frechetreg.arrays import Array, chunks
@@ -9,7 +11,7 @@ CACHE_CELLS = 2**15
 
 def decreasing_rows(rows: Array, lower: float = -np.inf, upper: float = np.inf) -> Array:
     """Positions of the rows that would still fall somewhere after clipping to the bounds."""
-    order = "F" if np.isfortran(rows) else "C"
+    order: Literal["C", "F"] = "F" if np.isfortran(rows) else "C"
     # One long comparison is several times faster than one a row.
     flat, step = rows.ravel(order), len(rows) if order == "F" else 1
     falls = np.empty(rows.shape, dtype=bool, order=order)
@@ -35,7 +37,7 @@ def project_rows(rows: Array, weights: Array | None, lower: float, upper: float)
 
 
 def _pool(rows: Array, weights: Array | None) -> Array:
-    """Isotonic regression of rows that are not constant, in one call of SciPy's solver."""
+    """Isotonic regression of rows that are not constant, in one call to SciPy. May overwrite them."""
     from scipy.optimize import isotonic_regression
 
     # Scaled to [0, 1] and stacked two apart, no row can pool with its neighbour.
@@ -45,10 +47,15 @@ def _pool(rows: Array, weights: Array | None) -> Array:
     stacked += np.arange(0.0, 2 * len(rows), 2)[:, None]
     tiled = None if weights is None else np.tile(weights, len(rows))
     solution = isotonic_regression(stacked.ravel(), weights=tiled)
-    # Stacking costs digits, so only the blocks are kept.
-    values = rows.ravel() if tiled is None else rows.ravel() * tiled
-    means = np.add.reduceat(values, solution.blocks[:-1]) / solution.weights
-    pooled = np.repeat(means, np.diff(solution.blocks)).reshape(rows.shape)
+    # Stacking costs digits, so only its blocks are used, and values that were not pooled stay as they are.
+    lengths = np.diff(solution.blocks)
+    merged = np.flatnonzero(lengths > 1)
+    lengths, flat = lengths[merged], rows.ravel()
+    starts = np.cumsum(lengths) - lengths
+    members = np.repeat(solution.blocks[merged] - starts, lengths) + np.arange(lengths.sum())
+    values = flat[members] if tiled is None else flat[members] * tiled[members]
+    flat[members] = np.repeat(np.add.reduceat(values, starts) / solution.weights[merged], lengths)
+    pooled = flat.reshape(rows.shape)
     rounded = decreasing_rows(pooled)
     pooled[rounded] = np.maximum.accumulate(pooled[rounded], axis=1)
     return pooled

@@ -121,7 +121,7 @@ class Labels(Euclidean):
 
 def _refuse_outside(entries: Array) -> None:
     refuse_rows(
-        (np.abs(entries - 0.5) > 0.5 + 1.01 * RELATIVE_SLACK).any(axis=1),
+        (np.abs(entries - 0.5) > 0.5 + RELATIVE_SLACK).any(axis=1),
         "A label is outside [0, 1]",
         "Code each label as 0 or 1 in a column of its own, or use space='euclidean'.",
     )

@@ -11,7 +11,7 @@ from frechetreg.groups import Groups
 from frechetreg.spaces.base import SUBSAMPLES, Space, Spread
 from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
 
-#: A matrix is singular when the other variables leave less than this share of one's variance.
+#: A matrix is singular when its correlation matrix has an eigenvalue below this.
 SINGULAR = 1e-13
 
 Function = Callable[[Array], Array]
@@ -87,9 +87,9 @@ def check_semidefinite(matrices: Array) -> None:
     """Refuse symmetric matrices with an eigenvalue that is negative beyond rounding."""
     if try_cholesky(matrices) is not None:
         return
-    padded = matrices.copy()
-    slack = RELATIVE_SLACK * np.abs(diagonals(matrices)) + absolute_slack(matrices)[:, None]
-    diagonals(padded)[:] += matrices.shape[-1] / 2 * slack + np.finfo(float).tiny
+    padded, side = matrices.copy(), matrices.shape[-1]
+    diagonals(padded)[:] += side**0.5 * RELATIVE_SLACK * np.abs(diagonals(matrices))
+    diagonals(padded)[:] += side / 2 * absolute_slack(matrices)[:, None] + np.finfo(float).tiny
     if try_cholesky(padded) is None:
         refuse_rows(
             (diagonals(padded).min(axis=1) < 0) | (np.linalg.eigvalsh(standardised(padded)[0])[:, 0] < 0),
@@ -100,24 +100,31 @@ def check_semidefinite(matrices: Array) -> None:
 
 def check_definite(matrices: Array) -> Array:
     """Lower Cholesky factors of symmetric matrices. Refuses those that are indefinite or singular."""
-    factors = _sound_cholesky(matrices)
+    factors = try_cholesky(matrices)
     if factors is None:
         check_semidefinite(matrices)
-        refuse_rows(
-            singular(matrices),
-            "The matrix is singular",
-            "This metric needs positive definite matrices: use metric='frobenius', 'power' or 'bures'.",
-        )
-        return np.linalg.cholesky(matrices)
-    return factors
+    refuse_rows(
+        _singular(matrices, factors),
+        "The matrix is singular",
+        "This metric needs positive definite matrices: use metric='frobenius', 'power' or 'bures'.",
+    )
+    return np.linalg.cholesky(matrices) if factors is None else factors
 
 
 def singular(matrices: Array) -> Array:
     """(n,) whether each semidefinite matrix is singular to rounding, whatever its variables' units."""
-    if _sound_cholesky(matrices) is not None:
-        return np.zeros(len(matrices), dtype=bool)
-    correlations, sds = standardised(matrices)
-    return (sds.min(axis=1) == 0) | (np.linalg.eigvalsh(correlations)[:, 0] <= SINGULAR)
+    return _singular(matrices, try_cholesky(matrices))
+
+
+def _singular(matrices: Array, factors: Array | None) -> Array:
+    # Rounding can lift a pivot of 0 far above machine precision, so small pivots only raise suspicion.
+    small = None if factors is None else diagonals(factors) ** 2 <= 1e-6 * diagonals(matrices)
+    found = np.zeros(len(matrices), dtype=bool)
+    if small is None or small.any():
+        suspect = slice(None) if small is None else small.any(axis=1)
+        correlations, sds = standardised(matrices[suspect])
+        found[suspect] = (sds.min(axis=1) == 0) | (np.linalg.eigvalsh(correlations)[:, 0] <= SINGULAR)
+    return found
 
 
 def try_cholesky(matrices: Array) -> Array | None:
@@ -126,13 +133,6 @@ def try_cholesky(matrices: Array) -> Array | None:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         return None
-
-
-def _sound_cholesky(matrices: Array) -> Array | None:
-    factors = try_cholesky(matrices)
-    if factors is None or (diagonals(factors) ** 2 <= SINGULAR * diagonals(matrices)).any():
-        return None
-    return factors
 
 
 def keep_definite(matrices: Array, doubtful: Array) -> Array:
@@ -176,7 +176,7 @@ def matrix_log(matrices: Array, factors: Array) -> Array:
 
 
 def divided_differences(values: Array, function: Function, slope: Function, scale: Array | float) -> Array:
-    """(k, d, d) (f(a) − f(b))/(a − b) for pairs of (k, d) eigenvalues; f′ where they are close for `scale`."""
+    """(k, d, d) (f(a) − f(b))/(a − b) for pairs of (k, d) eigenvalues, or f′ where a − b ≪ `scale`."""
     a, b, images = values[:, :, None], values[:, None, :], function(values)
     rises = images[:, :, None] - images[:, None, :]
     return np.divide(rises, a - b, out=slope((a + b) / 2), where=np.abs(a - b) > 1e-5 * scale)

@@ -5,7 +5,7 @@ import numpy as np
 from frechetreg.arrays import Array
 
 #: Departures this small, relative to an object's own size, are rounding in any units.
-RELATIVE_SLACK = 1e-4
+RELATIVE_SLACK = 2e-4
 
 
 def decimal_slack(rows: Array) -> Array:
@@ -13,10 +13,11 @@ def decimal_slack(rows: Array) -> Array:
 
     Never more than a twentieth of a row's largest number: beyond that, rounding has destroyed the row.
     """
-    slack = np.zeros(len(rows))
+    # Half units count, as averaging a saved matrix with its transpose leaves them.
+    slack, doubled = np.zeros(len(rows)), 2 * rows
     for decimals in range(8, 3, -1):
         # The tolerance allows for a stay in single precision.
-        saved = (np.abs(rows.round(decimals) - rows) <= 2e-7 * np.abs(rows)).all(axis=1)
+        saved = (np.abs(doubled.round(decimals) - doubled) <= 2e-7 * np.abs(doubled)).all(axis=1)
         if not saved.any():
             break
         slack[saved] = 1.01 * 10.0**-decimals

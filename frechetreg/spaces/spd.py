@@ -1,12 +1,14 @@
 """Covariance matrices: one public class for every metric."""
 
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from frechetreg.exceptions import InputError, check_choice
 from frechetreg.spaces import spd_flat
+from frechetreg.spaces.affine_invariant import AffineInvariant
+from frechetreg.spaces.bures import Bures
 from frechetreg.spaces.matrices import MatrixSpace
 
 
@@ -32,7 +34,7 @@ class SPD(MatrixSpace):
     SPD(metric='power', alpha=0.5)
     """
 
-    metric: ClassVar[str]
+    metric: str
 
     def __new__(cls, metric: str = "frobenius", alpha: float | None = None) -> Self:
         # Each metric is a subclass that brings its geometry. Copies and pickles name that subclass.
@@ -76,6 +78,14 @@ class CholeskySPD(SPD, spd_flat.Cholesky):
 
 class LogCholeskySPD(SPD, spd_flat.LogCholesky):
     metric = "log_cholesky"
+
+
+class AffineInvariantSPD(SPD, AffineInvariant):
+    metric = "affine_invariant"
+
+
+class BuresSPD(SPD, Bures):
+    metric = "bures"
 
 
 _BY_METRIC: dict[str, Any] = {space.metric: space for space in SPD.__subclasses__()}

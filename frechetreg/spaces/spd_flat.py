@@ -241,8 +241,7 @@ def _exp(logs: Array, limit: float = LARGEST_LOG) -> Array:
 
 
 def _products(factors: Array) -> Array:
-    # A contiguous transpose is several times faster for small matrices.
-    return symmetrised(factors @ factors.mT.copy())
+    return factors @ factors.mT
 
 
 def _product_derivative(factors: Array, changes: Array) -> Array:

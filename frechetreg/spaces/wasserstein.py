@@ -1,19 +1,26 @@
 """Distributions on the line, held as quantile functions."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from frechetreg.arrays import Array, as_floats, check_size, refuse_nonfinite
-from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, refuse_rows
+from frechetreg.arrays import Array, check_size, refuse_nonfinite
+from frechetreg.exceptions import InputError, InputTypeError, refuse_rows
 from frechetreg.groups import Groups
 from frechetreg.spaces.base import FlatSpace, Spread
-from frechetreg.spaces.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
+from frechetreg.spaces.densities import (
+    cdf_values,
+    cell_edges,
+    linearised_density,
+    quantiles_of_cells,
+    with_tails,
+)
+from frechetreg.spaces.distribution_input import read_increasing, read_masses, read_samples
 from frechetreg.spaces.isotonic import decreasing_rows, project_rows
 from frechetreg.spaces.order_statistics import empirical_quantiles, subsample_quantiles
+from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
 
 DEFAULT_LEVELS = 100
 
@@ -43,7 +50,7 @@ class Wasserstein(FlatSpace):
     linear = True
 
     def __init__(self, grid: Any = None, lower: float | None = None, upper: float | None = None) -> None:
-        self.grid = None if grid is None else _increasing(grid, "grid", 1).copy()
+        self.grid = None if grid is None else read_increasing(grid, "grid", 1).copy()
         if self.grid is not None and (self.grid[0] < 0 or self.grid[-1] > 1):
             raise InputError(
                 f"grid runs from {self.grid[0]:g} to {self.grid[-1]:g}, but holds quantile levels, "
@@ -89,34 +96,7 @@ class Wasserstein(FlatSpace):
         -------
         (n, M) array
         """
-        if isinstance(samples, Mapping):
-            samples = list(samples.values())
-        if not np.iterable(samples):
-            raise InputTypeError(f"samples must be a sequence of samples, not {samples!r}.")
-        if len(getattr(samples, "shape", ())) == 2:
-            table = _readings(samples)
-            readings, sizes = table.ravel(), np.full(len(table), table.shape[1])
-        else:
-            samples = list(samples)
-            parts = [
-                _readings(sample) for sample in (samples if any(map(np.iterable, samples)) else [samples])
-            ]
-            refuse_rows(
-                np.array([part.ndim != 1 for part in parts]),
-                "The readings are not a flat list",
-                "Give one sequence of numbers for each sample.",
-                "sample",
-            )
-            readings, sizes = np.concatenate(parts), np.array([len(part) for part in parts])
-        if not len(sizes):
-            raise InputError("There are no samples. Give at least one.")
-        if not np.isfinite(readings).all():
-            sample, present = np.repeat(np.arange(len(sizes)), sizes), ~np.isnan(readings)
-            infinite = np.bincount(sample[np.isinf(readings)])
-            refuse_rows(infinite, "A reading is infinite", "Drop it or set it to NaN.", "sample")
-            readings, sizes = readings[present], np.bincount(sample[present], minlength=len(sizes))
-        refuse_rows(sizes == 0, "There are no readings", "Drop those samples.", "sample")
-        return self.from_groups(Groups(readings[:, None], sizes))
+        return self.from_groups(read_samples(samples))
 
     def from_densities(self, densities: Any, support: Any) -> Array:
         """Quantiles of densities that are linear between the support points and 0 outside them.
@@ -131,7 +111,7 @@ class Wasserstein(FlatSpace):
         -------
         (n, M) array
         """
-        heights, edges = _masses_and_edges(densities, "densities", support, "support", 0)
+        heights, edges = read_masses(densities, "densities", support, "support", 0)
         sums, rises = heights[:, 1:] + heights[:, :-1], np.diff(heights, axis=1)
         tilts = np.divide(rises, sums, out=np.zeros_like(sums), where=sums > 0)
         return quantiles_of_cells(sums * np.diff(edges, axis=1), edges, self.levels, tilts)
@@ -148,7 +128,7 @@ class Wasserstein(FlatSpace):
         -------
         (n, M) array
         """
-        return quantiles_of_cells(*_masses_and_edges(counts, "counts", edges, "edges", 1), self.levels)
+        return quantiles_of_cells(*read_masses(counts, "counts", edges, "edges", 1), self.levels)
 
     def from_groups(self, groups: Groups) -> Array:
         if groups.readings.shape[1] != 1:
@@ -176,7 +156,7 @@ class Wasserstein(FlatSpace):
         -------
         (n, S) or (S,) array
         """
-        return self._cdfs(quantiles, _increasing(support, "support", 1))
+        return self._cdfs(quantiles, read_increasing(support, "support", 1))
 
     def to_densities(self, quantiles: Any, support: Any) -> Array:
         """Densities at the values `support`, each the average over the cell round that value.
@@ -193,7 +173,7 @@ class Wasserstein(FlatSpace):
         -------
         (n, S) or (S,) array
         """
-        support = _increasing(support, "support", 2)
+        support = read_increasing(support, "support", 2)
         # Starting just below the first value counts a point mass that sits on it.
         edges = cell_edges(support, np.nextafter(support[0], -np.inf), support[-1])
         return np.diff(self._cdfs(quantiles, edges)) / np.diff(edges)
@@ -202,7 +182,7 @@ class Wasserstein(FlatSpace):
         batch, single = self.as_batch(quantiles)
         space, entries = self.read(batch)
         check_size("The result", (len(entries), len(values)), "Use fewer rows or support points.")
-        absent = np.isnan(entries).all(axis=1)
+        absent: Any = np.isnan(entries).all(axis=1)
         entries = np.where(absent[:, None], np.clip(0, *self._bounds), entries)
         refuse_nonfinite(entries, "A quantile")
         cdfs = cdf_values(*with_tails(space._validated(entries), space.levels, *self._bounds), values)
@@ -215,37 +195,10 @@ class Wasserstein(FlatSpace):
         By default the values span the central 95% of the fit. The density is that of `to_densities` on
         a fine even grid.
         """
-        levels, scale = self.levels, self.coordinate_scale()
+        values = None if support is None else read_increasing(support, "support", 1)
         quantiles = self.decode(anchor[None].copy())[0]
-        (knots,), all_levels = with_tails(quantiles[None], levels, *self._bounds)
-        gaps = np.diff(knots)
-        atoms = gaps <= 1e-13 * np.abs(knots).max()
-        if atoms.any():
-            raise UnavailableError(
-                f"The fitted distribution has a point mass at {knots[atoms.argmax()]:g}, so it has no "
-                "density. Use conf_band() for its quantile function."
-            )
-        low, high = np.interp([0.025, 0.975], levels, quantiles)
-        support = np.linspace(low, high, 101) if support is None else _increasing(support, "support", 1)
-        if support[0] < knots[0] or support[-1] > knots[-1]:
-            raise InputError(
-                f"support runs from {support[0]:g} to {support[-1]:g}, but the fitted distribution only "
-                f"from {knots[0]:g} to {knots[-1]:g}. Give values inside that range."
-            )
-        check_size(
-            "The density's derivative", (2 * len(levels) + 1, len(knots) + len(support)), "Use fewer levels."
-        )
-        reach = np.diff(support).min(initial=(high - low) / 100) / 2
-        # Measured from the middle, so that small steps survive a large offset.
-        middle = (low + high) / 2
-        left, right = (np.clip(support + side, knots[0], knots[-1]) - middle for side in (-reach, reach))
-        nearest_gap = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-        steps = 1e-5 * np.minimum(nearest_gap[np.searchsorted(all_levels, levels)], reach)
-        moved = quantiles - middle + np.vstack([np.zeros(len(levels)), np.diag(steps), -np.diag(steps)])
-        curves = with_tails(moved, levels, self._bounds[0] - middle, self._bounds[1] - middle)
-        densities = (cdf_values(*curves, right) - cdf_values(*curves, left)) / (right - left)
-        ahead, behind = np.split(densities[1:], 2)
-        return support, densities[0], (ahead - behind) / (2 * steps * scale)[:, None]
+        values, density, jacobian = linearised_density(quantiles, self.levels, *self._bounds, values)
+        return values, density, jacobian / np.reshape(self.coordinate_scale(), (-1, 1))
 
     # ---- The space
 
@@ -271,9 +224,8 @@ class Wasserstein(FlatSpace):
         if not suspect.any():
             return quantiles
         least, most = quantiles.min(axis=1), quantiles.max(axis=1)
-        # The fourth decimal counts as rounding only in units where it is small.
-        slack = np.maximum(1e-4 * (most - least), min(1.01e-4, 1e-2 * (most.max() - least.min())))
-        slack += 1e-12 * np.maximum(np.abs(least), np.abs(most))
+        slack = RELATIVE_SLACK * (most - least) + decimal_slack(quantiles)
+        slack += 1e-12 * max(most.max(), -least.min())
         repaired = np.maximum.accumulate(quantiles, axis=1)
         refuse_rows(
             (repaired - quantiles).max(axis=1) > slack,
@@ -345,42 +297,3 @@ def _cells(levels: Array) -> tuple[Array | float, Array | None]:
 
 def _default_cells(count: int) -> tuple[float, None]:
     return count**-0.5, None
-
-
-def _increasing(values: Any, name: str, fewest: int) -> Array:
-    array = as_floats(values, name)
-    if array.ndim != 1 or len(array) < fewest:
-        raise InputError(
-            f"{name} must be a flat list of {fewest} or more numbers, not of shape {array.shape}."
-        )
-    if not (np.isfinite(array).all() and (np.diff(array) > 0).all()):
-        raise InputError(f"{name} must be finite and strictly increasing. Sort it and drop repeats.")
-    return array
-
-
-def _readings(sample: Any) -> Array:
-    if isinstance(sample, np.ndarray) and sample.dtype != object:
-        return as_floats(sample, "A sample")
-    array = np.asarray(sample, dtype=object if isinstance(sample, list) and not sample else None)
-    return as_floats(np.where(pd.isna(array), np.nan, array) if array.dtype == object else array, "A sample")
-
-
-def _masses_and_edges(masses: Any, name: str, edges: Any, edge_name: str, extra: int) -> tuple[Array, Array]:
-    """Checked (n, B) nonnegative numbers with a largest of 1 in each row, and (n, B + extra) positions."""
-    masses, edges = np.atleast_2d(as_floats(masses, name)), as_floats(edges, edge_name)
-    wanted = (len(masses), masses.shape[1] + extra)
-    if masses.ndim != 2 or wanted[1] < 2 or edges.shape not in (wanted, wanted[1:]):
-        raise InputError(
-            f"{name} of shape {masses.shape} does not match {edge_name} of shape {edges.shape}. Give one row "
-            f"for each distribution, and two or more {edge_name} values, "
-            f"{'one more than there are columns' if extra else 'one for each column'}."
-        )
-    if not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
-        raise InputError(
-            f"{edge_name} must be finite and strictly increasing. Sort it and close any open end."
-        )
-    refuse_nonfinite(masses, f"A value of {name}")
-    largest = masses.max(axis=1, keepdims=True)
-    refuse_rows(masses.min(axis=1) < -1e-4 * largest[:, 0], f"A value of {name} is negative", "Correct it.")
-    refuse_rows(largest[:, 0] == 0, f"All {name} are zero", "Drop those rows.")
-    return np.maximum(masses, 0) / largest, np.broadcast_to(edges, wanted)
