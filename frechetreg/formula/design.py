@@ -13,8 +13,8 @@ from frechetreg.formula.expressions import Columns
 from frechetreg.formula.factors import Factor
 from frechetreg.formula.scope import Namespace
 from frechetreg.formula.syntax import Source
-from frechetreg.inputs.columns import all_finite, stack
 from frechetreg.inputs.complete import check_distinct
+from frechetreg.inputs.scans import all_finite, stack
 
 #: Factors, by position, each with whether its coding is reduced.
 Coding = dict[int, bool]

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,14 @@ import pandas as pd
 
 from frechetreg.arrays import refuse_nonfinite
 from frechetreg.exceptions import FormulaError, FrechetError, refuse_rows
-from frechetreg.formula.scope import BUILT_IN, Captured, Namespace, root_of
+from frechetreg.formula.rewriting import Rewriter, is_summary
+from frechetreg.formula.scope import BUILT_IN, Namespace
 from frechetreg.formula.syntax import Source, hidden, parse_code, revealed
-from frechetreg.inputs.columns import Column, all_finite, as_column, stack
+from frechetreg.inputs.columns import Column, as_column
+from frechetreg.inputs.scans import all_finite, any_in_row, stack
 from frechetreg.inputs.tables import length
 
 Columns = Mapping[str, Column]
-
-_MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
-_FROM_R = {"factor": "C(x)", "ns": "cr(x, df=4)", "ifelse": "np.where(...)", "lag": "a column from .shift()"}
 
 
 class Expression:
@@ -43,13 +42,14 @@ class Expression:
         if not source.is_code:
             self.variables = self.required = [source.text]
             return
-        self._captured, self._built_in = Captured(), set[str]()
-        self._learned: dict[int, Any] = {}
         tree = parse_code(source.text)
-        rewriter = _Rewriter(self, names, tree)
+        rewriter = Rewriter(self.name, names, tree)
         tree = rewriter.visit(tree)
+        self.variables, self.required = list(rewriter.variables), list(rewriter.required)
         self.is_variable = isinstance(tree, ast.Name) and bool(self.variables)
-        self._code = ast.unparse(tree)
+        self._code, self._is_opaque = ast.unparse(tree), rewriter.is_opaque
+        self._captured, self._built_in = rewriter.captured, rewriter.built_in
+        self._learned: dict[int, Any] = {}
 
     def constant(self, names: Namespace) -> Any:
         """The value of code that uses no variable."""
@@ -71,7 +71,7 @@ class Expression:
             )
         column = as_column(result, self.name)
         if column.is_float and not all_finite([column.values]):
-            invalid = ~np.isfinite(column.values).reshape(n, -1).all(axis=1)
+            invalid = any_in_row(~np.isfinite(column.values))
         else:
             invalid = np.zeros(0, dtype=bool) if column.is_float else column.missing()
         refuse_rows(
@@ -83,7 +83,7 @@ class Expression:
 
     def check_rowwise(self, columns: Columns, whole: Column) -> None:
         """Refuse code whose value in a row depends on the other rows: new rows would be coded differently."""
-        if self.is_variable:
+        if self.is_variable or not self._is_opaque:
             return
         is_numeric = whole.kind in ("number", "boolean")
         expected = whole.numbers().reshape(len(whole), -1) if is_numeric else whole.factorize()[0][:, None]
@@ -115,7 +115,7 @@ class Expression:
             if slot in learned:
                 return learned[slot]
             value = compute()
-            if learn and (pd.api.types.is_scalar(value) or length(value) not in (None, n)):
+            if learn and is_summary(value, n):
                 learned[slot] = value
             return value
 
@@ -127,8 +127,8 @@ class Expression:
             return function(data, *args, _state=learned.setdefault(slot, {}), **kwargs)
 
         names = {name: BUILT_IN[name] for name in self._built_in} | self._captured
-        names |= {hidden(name): _for_code(columns[name]) for name in self.variables}
-        names |= {"_summary_": summary, "_stateful_": stateful}
+        names |= {hidden(name): _for_code(columns[name]) for name in self.variables if name in columns}
+        names |= {"_summary_": summary, "_stateful_": stateful, "_counted_": _counted}
         try:
             with np.errstate(all="ignore"):
                 return eval(_compiled(self._code), names)
@@ -143,7 +143,7 @@ class Expression:
                 f"{self.name} is asked for values outside the range of its knots. Stay within the training "
                 'range, or fit with extrapolation="extend" or wider lower_bound= and upper_bound= in it.'
             )
-        text = [name for name in self.variables if columns[name].is_categorical]
+        text = [name for name in self.variables if name in columns and columns[name].is_categorical]
         remedy = f"{text[0]!r} holds text: if it should be numbers, use pd.to_numeric." if text else ""
         return f"{self.name} cannot be evaluated: {type(error).__name__}: {error}. " + (
             remedy or "Correct the term, or compute it as a column of the data first."
@@ -153,6 +153,11 @@ class Expression:
 @lru_cache(maxsize=256)
 def _compiled(code: str) -> CodeType:
     return compile(code, "<formula>", "eval")
+
+
+def _counted(value: Any) -> Any:
+    """Booleans as 0 and 1, since NumPy would add them as a logical or."""
+    return value.astype(float) if pd.api.types.is_bool_dtype(getattr(value, "dtype", float)) else value
 
 
 def _for_code(column: Column) -> Any:
@@ -168,105 +173,3 @@ def _for_code(column: Column) -> Any:
     elif column.kind == "boolean" and not column.missing().any():
         values = np.asarray(values, dtype=bool)
     return pd.Series(values, name=column.name, copy=True)
-
-
-class _Rewriter(ast.NodeTransformer):
-    """Resolves names, and routes what is computed across rows through the expression's memory."""
-
-    def __init__(self, expression: Expression, names: Namespace, tree: ast.expr) -> None:
-        self.expression, self.names = expression, names
-        nodes = list(ast.walk(tree))
-        self.bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
-        self.bound |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-        self.optional: set[ast.AST] = set()
-        self.slots = 0
-        if any(isinstance(node, ast.BitXor) for node in nodes):
-            raise FormulaError(
-                f"In {expression.name}, ^ is not a power. Write {expression.name.replace(' ^ ', '**')}."
-            )
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        name = revealed(node.id, "")
-        if node.id in self.bound:
-            return node
-        if self.names.has_rows(name):
-            return self._variable(name, node)
-        if self.names.defines(name):
-            self.expression._captured.capture(node.id, self.names.scope[name])
-        elif name in BUILT_IN:
-            self.expression._built_in.add(name)
-        else:
-            raise self.names.unknown(name)
-        return node
-
-    def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ast.expr:
-        text, root = ast.unparse(node), root_of(node)
-        if text in self.names.table:
-            return self._variable(text, node)
-        inner = {revealed(n.id, "") for n in ast.walk(node) if isinstance(n, ast.Name)}
-        if root and not any(name in self.names.table for name in inner) and self.names.has_rows(text):
-            return self._variable(text, node)
-        if root and self._is_module(root) and isinstance(node, ast.Attribute):
-            self._function(root)
-            return node
-        return self._remembered(node)
-
-    visit_Subscript = visit_Attribute
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        callee, function = node.func, None
-        if isinstance(callee, ast.Attribute) and callee.attr in _MISSING_AWARE:
-            self.optional.update(node.args[:1] if self._is_module(root_of(callee)) else [callee.value])
-        if isinstance(callee, ast.Name) and callee.id not in self.bound:
-            function = self._function(callee.id)
-        elif isinstance(callee, ast.Attribute) and self._is_module(root := root_of(callee)):
-            self._function(str(root))
-        elif isinstance(callee, ast.Attribute):
-            callee.value = self.visit(callee.value)
-        else:
-            node.func = self.visit(callee)
-        node.args = [self.visit(argument) for argument in node.args]
-        node.keywords = [self.visit(keyword) for keyword in node.keywords]
-        if getattr(function, "__is_stateful_transform__", False):
-            return ast.Call(ast.Name("_stateful_"), [self._slot(), node.func, *node.args], node.keywords)
-        return self._remembered(node, visited=True)
-
-    def _variable(self, name: str, node: ast.expr) -> ast.expr:
-        expression = self.expression
-        if name not in expression.variables:
-            expression.variables.append(name)
-        if node not in self.optional and name not in expression.required:
-            expression.required.append(name)
-        return ast.Name(hidden(name))
-
-    def _is_module(self, name: str | None) -> bool:
-        if name is None or (name in self.names.table and name not in ("np", "pd")):
-            return False
-        value = self.names.scope[name] if self.names.defines(name) else BUILT_IN.get(name)
-        return isinstance(value, ModuleType)
-
-    def _function(self, name: str) -> Any:
-        """What a called name means. Columns and other values of that name do not hide it."""
-        own = self.names.scope[name] if self.names.defines(name) else None
-        if callable(own) or isinstance(own, ModuleType):
-            self.expression._captured.capture(name, own)
-            return own
-        if name == "C":
-            raise FormulaError(f"In {self.expression.name}, C() must be the outermost call. Move it out.")
-        if name not in BUILT_IN:
-            remedy = f"Write {_FROM_R[name]}." if name in _FROM_R else "Define or import it before the call."
-            raise FormulaError(f"The function {name!r} in {self.expression.name} is not known. {remedy}")
-        self.expression._built_in.add(name)
-        return BUILT_IN[name]
-
-    def _remembered(self, node: Any, visited: bool = False) -> ast.expr:
-        """`x.mean()` and its like keep their training value."""
-        node = node if visited else self.generic_visit(node)
-        if any(isinstance(inner, ast.Name) and inner.id in self.bound for inner in ast.walk(node)):
-            return node
-        later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)
-        return ast.Call(ast.Name("_summary_"), [self._slot(), later], [])
-
-    def _slot(self) -> ast.Constant:
-        self.slots += 1
-        return ast.Constant(self.slots)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import FormulaError, InputError, RowError, listing
@@ -13,7 +13,7 @@ from frechetreg.formula.expressions import Columns, Expression
 from frechetreg.formula.scope import Namespace
 from frechetreg.formula.syntax import Source, parse_code, revealed
 from frechetreg.inputs.columns import Column
-from frechetreg.inputs.text import check_categories
+from frechetreg.inputs.text import check_categories, quoted
 
 
 def unwrap_categorical(source: Source) -> tuple[Source, dict[str, Source] | None]:
@@ -64,6 +64,8 @@ class Factor:
         """Fix levels and transforms from the training rows, and return what `apply` would for them."""
         column = self.expression.evaluate(columns, n, learn=True)
         self.expression.check_rowwise(columns, column)
+        if column.kind == "text" and not self._declared:
+            self._check_text(columns, column)
         if self._declared or column.is_categorical:
             return self._learn_levels(column)
         numbers = column.numbers()
@@ -87,10 +89,14 @@ class Factor:
             )
         return numbers
 
+    def _check_text(self, columns: Columns, column: Column) -> None:
+        """Text that code makes out of numbers, as `x.astype(str)` does, is meant as categories."""
+        if any(columns[name].kind == "text" for name in self.expression.variables):
+            shown = quoted(self.name) if self.expression.is_variable else self.name
+            check_categories(self.name, *column.factorize(), f"write C({shown})")
+
     def _learn_levels(self, column: Column) -> Array:
         codes, seen = column.factorize()
-        if column.kind == "text" and not self._declared:
-            check_categories(self.name, codes, seen)
         self.levels = seen.tolist()
         if self._order is not None:
             present = set(self.levels)
@@ -127,9 +133,13 @@ class Factor:
             return [f"{self.name}[{level}]" for level in levels], np.eye(len(levels))
         if len(levels) == 1:
             return [], np.empty((1, 0))
+        if contrasts is None:
+            return [f"{self.name}[T.{level}]" for level in levels[1:]], np.eye(
+                len(levels), len(levels) - 1, -1
+            )
         try:
-            if contrasts is None or isinstance(contrasts, type):
-                contrasts = (contrasts or TreatmentContrasts)()
+            if isinstance(contrasts, type):
+                contrasts = contrasts()
             elif not isinstance(contrasts, Contrasts):
                 contrasts = CustomContrasts(contrasts)
             matrix = contrasts.get_coding_matrix(levels, reduced_rank=True).to_numpy(dtype=float)

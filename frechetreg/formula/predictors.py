@@ -8,7 +8,7 @@ import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.data import Predictors
-from frechetreg.exceptions import FormulaError, InputTypeError, listing
+from frechetreg.exceptions import FormulaError, InputTypeError, RowError, listing
 from frechetreg.formula.design import Design
 from frechetreg.formula.expressions import Columns
 from frechetreg.formula.scope import look_up, root_of
@@ -29,7 +29,10 @@ class FormulaPredictors(Predictors):
         self.names, self.terms = design.names, design.terms
         self._templates = {name: columns[name].take(_NO_ROWS) for name in design.variables}
         self._as_levels, self._as_observed = set[str](), set[str]()
+        self._in_code = set[str]()
         for factor in design.factors:
+            if not factor.expression.is_variable:
+                self._in_code.update(factor.expression.variables)
             if factor.levels is not None:
                 uses = self._as_levels if factor.expression.is_variable else self._as_observed
                 uses.update(factor.expression.variables)
@@ -75,24 +78,36 @@ class FormulaPredictors(Predictors):
         template, column = self._templates[name], as_column(_find(table, name), name)
         if template.kind == "date" and column.kind in ("date", "text"):
             return replace(template, values=_as_dates(column, template.values))
-        if column.kind == template.kind or (template.is_categorical and name in self._as_levels):
-            return _in_order(column, template)
         if column.missing().all():
             return column
-        if column.kind == "category" and not template.is_categorical:
+        if template.kind == "category" and name in self._in_code:
+            return _as_categories(column, template, table)
+        if column.kind == "category" and template.kind != "category":
             column = as_column(np.asarray(column.values, dtype=object), name)
-        if template.is_categorical:
-            return column
-        if column.kind != template.kind and {column.kind, template.kind} != {"number", "boolean"}:
-            if name in self._as_levels:
-                return column  # Its values are refused as unseen levels.
-            convert = {"date": "pd.to_datetime", "duration": "pd.to_timedelta"}.get(template.kind)
-            raise InputTypeError(
-                f"{name!r} held {template.kind} values in the fit, but the new data has {column.kind} values "
-                f"such as {listing(column.values[~column.missing()], 3)}. "
-                f"Convert it with {convert or 'pd.to_numeric'}."
-            )
-        return column
+        if column.kind == template.kind:
+            return _in_order(column, template)
+        if name in self._as_levels or {column.kind, template.kind} == {"number", "boolean"}:
+            return column  # Levels are matched by value, and unseen ones are refused.
+        convert = {"date": "pd.to_datetime", "duration": "pd.to_timedelta", "text": ".astype(str)"}
+        raise InputTypeError(
+            f"{name!r} held {template.kind} values in the fit, but the new data has {column.kind} values "
+            f"such as {listing(column.values[~column.missing()][:3])}. "
+            f"Convert it with {convert.get(template.kind, 'pd.to_numeric')}."
+        )
+
+
+def _as_categories(column: Column, template: Column, table: Table) -> Column:
+    """The fit's categories in their order, on which comparisons in code depend."""
+    codes, seen = column.factorize()
+    dtype = template.values.dtype
+    found = np.append(dtype.categories.get_indexer(seen), -1)
+    if (unseen := found[:-1] < 0).any():
+        raise RowError(
+            table.labels[(codes >= 0) & unseen[codes]],
+            f"{column.name} has the level {listing(seen[unseen])}, which the fit did not see,",
+            f"Use one of {listing(dtype.categories, 10)}.",
+        )
+    return replace(template, values=pd.Categorical.from_codes(found[codes], dtype=dtype))
 
 
 def _find(table: Table, name: str) -> Any:

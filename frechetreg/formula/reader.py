@@ -103,7 +103,7 @@ def parse(
         return [name for name in available if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
     left = LeftSide(syntax.left_items(sides[0], expand), syntax.spelled(sides[0]), names)
-    responses.update(left.variables)
+    responses.update(left.variables, *map(names.column_names, left.variables))
     terms, intercept, removed = syntax.right_terms(sides[1], expand)
     for source in removed:
         for name in Factor(source, names).expression.variables:

@@ -4,6 +4,7 @@ import ast
 import builtins
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -28,12 +29,13 @@ class Captured(dict[str, Any]):
     """Values from the caller's scope, as they were. Modules and lambdas among them can be pickled."""
 
     def capture(self, name: str, value: Any) -> None:
-        import cloudpickle
+        self[name] = value
+        if not isinstance(value, ModuleType):
+            import cloudpickle
 
-        try:
-            self[name] = value if isinstance(value, ModuleType) else pickle.loads(cloudpickle.dumps(value))
-        except (pickle.PickleError, TypeError):
-            self[name] = value  # It holds something like an open file, which fitting does not mind.
+            # What cannot be copied, such as a function that holds an open file, can still be fitted.
+            with suppress(pickle.PickleError, TypeError):
+                self[name] = pickle.loads(cloudpickle.dumps(value))
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle
@@ -86,6 +88,13 @@ class Namespace:
 
     def column(self, name: str) -> Column:
         return as_column(self.raw(name), name)
+
+    def column_names(self, name: str) -> list[str]:
+        """The names that a frame or Series from outside the data goes by inside it."""
+        if name in self.table:
+            return []
+        values = look_up(name, self.scope) if self.has_rows(name) else None
+        return list(map(str, getattr(values, "columns", [getattr(values, "name", name)])))
 
     def unknown(self, name: str) -> FormulaError:
         return FormulaError(

@@ -52,7 +52,7 @@ def _hide(match: re.Match[str]) -> str:
 def _tokens(formula: str) -> tuple[Token, ...]:
     """(kind, text) pairs."""
     try:
-        found = [(token.kind.value, token.token) for token in tokenize(_QUOTED.sub(_hide, formula))]  # type: ignore[union-attr]
+        found = [(token.kind.value, token.token) for token in tokenize(_QUOTED.sub(_hide, formula))]
     except FormulaicError:
         raise FormulaError(f"The formula {formula!r} has an unclosed bracket or quote. Close it.") from None
 

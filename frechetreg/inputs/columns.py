@@ -1,6 +1,6 @@
 """One variable, whatever container and dtype it came in."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,13 +8,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats, chunks
+from frechetreg.arrays import Array, as_floats
 from frechetreg.exceptions import InputTypeError, listing
+from frechetreg.inputs.scans import any_in_row, stack
 from frechetreg.inputs.text import not_numbers, tidy_text
 
 Kind = Literal["number", "boolean", "text", "category", "date", "duration", "object"]
 
-CACHE_CELLS = 2**17
 _NUMBER_CELLS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -53,8 +53,7 @@ class Column:
 
     def missing(self) -> Array:
         """(n,) booleans."""
-        absent = np.asarray(pd.isna(self.values))
-        return absent if absent.ndim == 1 else absent.any(axis=tuple(range(1, absent.ndim)))
+        return any_in_row(np.asarray(pd.isna(self.values)))
 
     def numbers(self) -> Array:
         """Float64 values, with dates and durations in days."""
@@ -64,6 +63,8 @@ class Column:
             values = values - pd.Timestamp("1970-01-01", tz=values.tz and "UTC").as_unit("s")
         if self.kind in ("date", "duration"):
             return values.to_numpy() / np.timedelta64(1, "D")
+        if self.is_categorical and self.missing().all():
+            return np.full(len(self), np.nan)
         if self.is_categorical:
             raise InputTypeError(not_numbers(self.name, values))
         if self.kind == "object":
@@ -97,6 +98,8 @@ class Column:
         cells = self.values[~self.missing()]
         if all(map(_is_sequence, cells)):
             sizes = sorted({len(cell) for cell in cells})
+            if len(sizes) == 1:
+                return f"The cells of {self.name!r} hold text or ragged rows. Give real numbers of one shape."
             return (
                 f"The cells of {self.name!r} must be numbers of one shape, but have lengths "
                 f"{listing(sizes)}. For samples, use fr.Wasserstein().from_samples(...) first."
@@ -111,7 +114,9 @@ def as_column(values: Any, name: str) -> Column:
         values = values.to_numpy()
     if isinstance(values, np.ndarray):
         return _from_numpy(values, name)
-    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+    if isinstance(values, pd.Series):
+        return _from_pandas(values, name)
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return _from_pandas(pd.Series(values, copy=False), name)
     if isinstance(values, list | tuple | range):
         return _from_cells(np.fromiter(values, dtype=object, count=len(values)), name)
@@ -135,39 +140,16 @@ def as_column(values: Any, name: str) -> Column:
 
 def as_cells(values: Any, name: str) -> Column:
     """Arbitrary objects left as they are, one a row."""
-    if hasattr(values, "columns") or (isinstance(values, np.ndarray) and values.dtype.kind in "biuf"):
+    is_numbers = isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+    if is_numbers or hasattr(values, "columns") or not isinstance(values, Collection):
         return as_column(values, name)
     cells = values.to_list() if hasattr(values, "to_list") else list(values)
     return Column(name, "object", np.fromiter(cells, dtype=object, count=len(cells)))
 
 
-def stack(columns: Sequence[Array], n: int) -> Array:
-    """(n,) and (n, k) arrays side by side, in a new float matrix."""
-    blocks = [column[:, None] if column.ndim == 1 else column for column in columns]
-    edges = np.cumsum([0, *(block.shape[1] for block in blocks)]).tolist()
-    matrix = np.empty((n, edges[-1]), order="F")
-    for rows in _passes(blocks, n):
-        for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
-            matrix[rows, start:stop] = block[rows]
-    return matrix
-
-
-def all_finite(arrays: Sequence[Array]) -> bool:
-    """A quick test that no float is NaN or infinite. Huge values can fail it too."""
-    n = len(arrays[0]) if arrays else 0
-    with np.errstate(all="ignore"):
-        return bool(np.isfinite(sum(array[rows].sum() for rows in _passes(arrays, n) for array in arrays)))
-
-
-def _passes(arrays: Sequence[Array], n: int) -> list[slice]:
-    # Columns cut from a row-major matrix share cache lines, so they are read a few rows at a time.
-    if n < CACHE_CELLS // 8 or all(array.flags.f_contiguous for array in arrays):
-        return [slice(None)]
-    width = sum(array.size // n for array in arrays)
-    return chunks(n, min(width, 64), CACHE_CELLS)
-
-
 def _from_numpy(array: Array, name: str) -> Column:
+    if type(array) is np.ndarray and array.dtype == float and array.ndim:
+        return Column(name, "number", array)
     if isinstance(array, np.ma.MaskedArray):
         filler = np.nan if array.dtype.kind in "biuf" else None
         array = np.where(np.ma.getmaskarray(array), filler, array.data)  # type: ignore[arg-type]
@@ -192,7 +174,10 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     if isinstance(dtype, np.dtype | pd.SparseDtype):
         return _from_numpy(series.to_numpy(), name)
     if isinstance(dtype, pd.CategoricalDtype):
-        return Column(name, "category", tidy_text(series.array.codes, dtype.categories, dtype.ordered))
+        values = series.array
+        if dtype.categories.inferred_type == "string":
+            values = tidy_text(values.codes, dtype.categories.tolist(), dtype.ordered)
+        return Column(name, "category", values)
     if isinstance(dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
         return Column(name, "date", pd.Index(series.array))
     if dtype.kind == "f":
@@ -223,8 +208,8 @@ def _from_narwhals(series: Any, name: str) -> Column:
             numbered = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
             codes = numbered.fill_null(-1).to_numpy()
         if dtype == nw.String:
-            return Column(name, "text", tidy_text(codes, pd.Index(levels), sort=True))
-        return Column(name, "category", tidy_text(codes, pd.Index(levels), dtype == nw.Enum))
+            return Column(name, "text", tidy_text(codes, levels, sort=True))
+        return Column(name, "category", tidy_text(codes, levels, dtype == nw.Enum))
     if dtype == nw.Datetime and dtype.time_zone:
         moments = pd.DatetimeIndex(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
         return Column(name, "date", moments.tz_localize("UTC").tz_convert(dtype.time_zone))
@@ -238,7 +223,7 @@ def _from_narwhals(series: Any, name: str) -> Column:
 
 def _from_text(values: Any, name: str) -> Column:
     codes, levels = pd.factorize(values)
-    return Column(name, "text", tidy_text(codes, pd.Index(levels, dtype=object), sort=True))
+    return Column(name, "text", tidy_text(codes, levels.tolist(), sort=True))
 
 
 def _from_cells(cells: Array, name: str) -> Column:

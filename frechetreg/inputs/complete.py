@@ -9,7 +9,8 @@ import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, RowError, check_choice, listing
-from frechetreg.inputs.columns import Column, all_finite
+from frechetreg.inputs.columns import Column
+from frechetreg.inputs.scans import all_finite, any_in_row
 
 
 class Selection:
@@ -57,8 +58,10 @@ class Selection:
 
     def require(self, columns: Sequence[Column]) -> None:
         """Strike off rows where any of these is missing, and refuse infinities in the rest."""
-        floats = [column for column in columns if column.is_float]
-        doubtful = [column for column in columns if not column.is_float]
+        floats: list[Column] = []
+        doubtful: list[Column] = []
+        for column in columns:
+            (floats if column.is_float else doubtful).append(column)
         if not all_finite([column.values for column in floats]):
             doubtful += [part for column in floats for part in _nonfinite_parts(column)]
         for column in doubtful:
@@ -66,7 +69,7 @@ class Selection:
         for column in doubtful:
             if column.is_float:
                 self.refuse(
-                    np.isinf(column.values).any(axis=tuple(range(1, column.values.ndim))),
+                    any_in_row(np.isinf(column.values)),
                     f"{column.name!r} is infinite",
                     "Correct it, or replace it with NaN to mark it as missing.",
                 )
@@ -107,7 +110,7 @@ def _nonfinite_parts(column: Column) -> list[Column]:
         return []
     if column.labels is None or column.values.ndim != 2:
         return [column]
-    suspects = np.flatnonzero(~np.isfinite(column.values).all(axis=0))
+    suspects = np.flatnonzero(~np.isfinite(column.values).all(axis=0)).tolist()
     return [Column(str(column.labels[j]), "number", column.values[:, j]) for j in suspects]
 
 

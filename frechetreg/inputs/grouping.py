@@ -8,6 +8,7 @@ import pandas as pd
 from frechetreg.arrays import Array
 from frechetreg.exceptions import RowError
 from frechetreg.inputs.columns import Column
+from frechetreg.inputs.scans import any_in_row
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Grouping:
     @classmethod
     def from_keys(cls, columns: list[Column]) -> "Grouping":
         """One group for each combination of keys that occurs."""
-        factors = [column.factorize() for column in columns]
+        factors = [(codes, levels.infer_objects()) for codes, levels in map(Column.factorize, columns)]
         codes, keys = factors[0][0], factors[0][1].rename(columns[0].name)
         if len(factors) > 1:
             for more, levels in factors[1:]:
@@ -63,8 +64,7 @@ class Grouping:
             values = values.codes
         elif not isinstance(values, np.ndarray):
             values = pd.factorize(values)[0]
-        differs = values[member][self.codes] != values
-        differs = differs.reshape(len(differs), -1).any(axis=1) if differs.ndim > 1 else differs
+        differs = any_in_row(values[member][self.codes] != values)
         varying = np.unique(self.codes[differs & counted])
         varying = varying[varying < len(self.keys)] if checked is None else np.intersect1d(varying, checked)
         if len(varying):

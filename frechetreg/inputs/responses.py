@@ -8,8 +8,9 @@ import pandas as pd
 
 from frechetreg.arrays import Array, check_size
 from frechetreg.exceptions import InputError, InputTypeError
-from frechetreg.inputs.columns import Column, stack
+from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection, check_distinct
+from frechetreg.inputs.scans import stack
 from frechetreg.inputs.text import check_categories
 from frechetreg.spaces import Space
 
@@ -30,7 +31,8 @@ def join(columns: list[Column], name: str) -> Column:
         labels = [label for column in columns for label in _labels(column)]
         matrix = arrays[0][:, None] if len(arrays) == 1 else stack(arrays, len(arrays[0]))
         joined = Column(name, "number", matrix, labels)
-    check_distinct(joined.labels or (), "The response")
+    if joined.labels:
+        check_distinct(joined.labels, "The response")
     return joined
 
 
@@ -47,7 +49,7 @@ def indicators(column: Column, selection: Selection) -> Column:
     codes, levels = column.take(selection.kept).factorize()
     if column.kind == "text" and not all(map(str.isdigit, levels)):
         with selection.naming_rows():
-            check_categories(column.name, codes, levels)
+            check_categories(column.name, codes, levels, 'convert it with .astype("category")')
     check_size(f"The indicators of {column.name!r}", (len(column), len(levels)), "Merge rare levels.")
     matrix = np.zeros((len(column), len(levels)))
     matrix[selection.take(np.arange(len(column))), codes] = 1
@@ -62,7 +64,7 @@ def read_response(
         cells = columns[0] if len(columns) == 1 and columns[0].kind != "number" else join(columns, name)
         selection.require([cells])
         scalars = len(columns) == 1 and columns[0].values.ndim == 1
-        return space.read(list(columns[0].values if scalars else cells.values), None)
+        return space.read(list((columns[0] if scalars else cells).values.copy()), None)
     if space.reads_categories and any(column.is_categorical for column in columns):
         selection.require(columns)
         columns = [indicators(column, selection) if column.is_categorical else column for column in columns]

@@ -98,12 +98,10 @@ class Table:
         table = copy.copy(self)
         if isinstance(self._data, pd.DataFrame):
             table._data = self._data.copy(deep=not _COPIES_ON_WRITE)
+        elif isinstance(self._data, dict):
+            table._data = {key: copy.copy(value) for key, value in self._data.items()}
         else:
-            table._data = (
-                {key: copy.copy(value) for key, value in self._data.items()}
-                if isinstance(self._data, dict)
-                else copy.copy(self._data)
-            )
+            table._data = nw.from_native(self._data).clone().to_native()
         return table
 
 

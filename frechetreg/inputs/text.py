@@ -17,20 +17,19 @@ _PLACEHOLDERS = {"n/a", "#n/a", "n.a.", "nan", "null", "<na>", ".", "?", "--"}
 _MOST_LABELS = 12
 
 
-def tidy_text(codes: Array, levels: pd.Index, ordered: bool = False, sort: bool = False) -> pd.Categorical:
+def tidy_text(codes: Array, levels: list[str], ordered: bool = False, sort: bool = False) -> pd.Categorical:
     """Categories without surrounding spaces, in one Unicode form, and missing where blank."""
-    given = levels.tolist()
-    tidy = [unicodedata.normalize("NFC", old).strip() if isinstance(old, str) else old for old in given]
-    kept = [level for level in (sorted(set(tidy)) if sort else dict.fromkeys(tidy)) if level != ""]
-    if kept != given:
+    tidy = [unicodedata.normalize("NFC", level).strip() for level in levels]
+    kept = [level for level in (sorted(set(tidy)) if sort else dict.fromkeys(tidy)) if level]
+    if kept != levels:
         position = {level: code for code, level in enumerate(kept)}
-        renumber = np.array([*(position.get(level, -1) for level in tidy), -1], dtype=np.int32)
-        codes, levels = renumber[codes], pd.Index(kept)
-    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(levels, ordered), validate=False)
+        codes = np.array([*(position.get(level, -1) for level in tidy), -1], dtype=np.int32)[codes]
+    dtype = pd.CategoricalDtype(pd.Index(kept, dtype=object), ordered)
+    return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
-def check_categories(name: str, codes: Array, levels: pd.Index) -> None:
-    """Refuse text that is unlikely to mean one category for each distinct value."""
+def check_categories(name: str, codes: Array, levels: pd.Index, declare: str) -> None:
+    """Refuse text that is unlikely to mean categories. `declare` tells users how to insist."""
     text = np.array(levels.tolist(), dtype=object)
     counts = np.bincount(codes, minlength=len(text))
 
@@ -45,7 +44,7 @@ def check_categories(name: str, codes: Array, levels: pd.Index) -> None:
         refuse_rows(
             found[codes],
             f"{name!r} {problem}: {listing(first, 3)}",
-            f"{remedy}. If each value really is a category, write C({quoted(name)}).",
+            f"{remedy}. If each value really is a category, {declare}.",
         )
 
     if mostly(dates := matches(_DATE)):
@@ -75,12 +74,16 @@ def check_categories(name: str, codes: Array, levels: pd.Index) -> None:
 
 def not_numbers(name: str, values: pd.Categorical) -> str:
     """The message for text or categories where numbers are needed."""
-    levels = values.remove_unused_categories().categories.to_numpy(dtype=object)
-    odd = levels[pd.isna(pd.to_numeric(levels, errors="coerce"))]
+    known = values.codes >= 0
+    odd = (
+        known
+        & pd.isna(pd.to_numeric(values.categories.to_numpy(dtype=object), errors="coerce"))[values.codes]
+    )
+    rows = np.flatnonzero(odd if odd.any() else known)
     return (
-        f"{name!r} holds text or categories, such as {listing(odd if len(odd) else levels, 3)}, where "
-        "numbers are needed. Convert numbers with pd.to_numeric. Categories can be predictors in a formula, "
-        "as C(...), or a response with space='labels' or 'simplex'."
+        f"{name!r} holds text or categories where numbers are needed: {listing(values[rows[:3]])} at "
+        f"position {listing(rows[:3])}. Convert numbers with pd.to_numeric. Categories can be predictors in "
+        "a formula, as C(...), or a response with space='labels' or 'simplex'."
     )
 
 
