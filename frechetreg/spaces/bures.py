@@ -3,9 +3,8 @@
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.spaces.manifold import Manifold
+from frechetreg.spaces.curved_matrices import CurvedMatrices
 from frechetreg.spaces.matrices import (
-    MatrixSpace,
     as_matrices,
     as_rows,
     diagonals,
@@ -19,7 +18,7 @@ from frechetreg.spaces.newton import EPSILON, Objective, solve_definite
 from frechetreg.spaces.procrustes import Alignment, Frame, Procrustes, factorise
 
 
-class Bures(MatrixSpace, Manifold):
+class Bures(CurvedMatrices):
     """Semidefinite matrices, (n, d, d), at squared distance tr A + tr B − 2 tr (A^½ B A^½)^½.
 
     Also reached as `SPD(metric="bures")`. Signed weights can make the mean singular. Its anchor then has
@@ -75,8 +74,14 @@ class Bures(MatrixSpace, Manifold):
 
     def log(self, anchors: Array, points: Array) -> Array:
         states, shortfall = _split(anchors)
-        steps = Alignment(states, factorise(as_matrices(points))).logs()
-        diagonals(steps)[:] += shortfall[:, None]
+        projected = self.project(points.reshape(-1, points.shape[2])).reshape(points.shape)
+        alignment = Alignment(states, factorise(as_matrices(projected)))
+        steps, basis = alignment.logs(), states[:, None, :-1]
+        if alignment.frame.null.any():
+            # Beyond the boundary, roots count as negative: the anchors', and those of points that are anchors.
+            beyond = basis.mT @ matrix_power(as_matrices(projected - points), 0.5) @ basis
+            steps -= beyond * alignment.frame.null[:, None]
+            diagonals(steps)[:] += shortfall[:, None]
         return congruent(pack(steps), states[:, :-1])
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:

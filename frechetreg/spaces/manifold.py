@@ -57,19 +57,9 @@ class Manifold(Space):
         return squared_norms(self.log(a, b[:, None])[:, 0])
 
     def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
-        if not (isinstance(tol, Real) and 0 <= tol < 1 and isinstance(maxiter, Integral) and maxiter > 0):
-            raise InputError(
-                f"tol must be in [0, 1) and maxiter a positive integer, not {tol!r}, {maxiter!r}."
-            )
         if not len(weights):
             return Means.exact(points[:0].copy())
-        objective = self.objective(points)
-        parts = []
-        for rows in progress(chunks(len(weights), objective.cells, WORKING_CELLS), "Fréchet means"):
-            found = objective.solve(weights[rows], tol, maxiter)
-            anchors = objective.anchors(found, weights[rows])
-            parts.append(Means(anchors, found.converged, found.n_iter, found.unique))
-        return parts[0] if len(parts) == 1 else Means.join(parts)
+        return solve_in_chunks(self.objective(points), weights, tol, maxiter)
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
         hessians = _FromMaps(self, points).expand(anchors, weights).hessian
@@ -94,13 +84,20 @@ class Manifold(Space):
         middles = self.exp(anchors, self.log(anchors, targets[:, None]) / 2)[:, 0]
         tips = self.exp(anchors, 1e-3 * tangents[:, None])
         carried = -self.log(targets, self.exp(middles, -self.log(middles, tips)))[:, 0]
-        return with_lengths_of(tangents, carried)
+        squares = squared_norms(carried)
+        return carried * np.sqrt(squared_norms(tangents) / np.where(squares > 0, squares, 1))[:, None]
 
 
-def with_lengths_of(model: Array, vectors: Array) -> Array:
-    """Rows of `vectors`, each stretched to the length of the same row of `model`."""
-    squares = squared_norms(vectors)
-    return vectors * np.sqrt(squared_norms(model) / np.where(squares > 0, squares, 1))[:, None]
+def solve_in_chunks(objective: Objective, weights: Array, tol: float, maxiter: int) -> Means:
+    """Means for (k, n) weights, a few queries at a time."""
+    if not (isinstance(tol, Real) and 0 <= tol < 1 and isinstance(maxiter, Integral) and maxiter > 0):
+        raise InputError(f"tol must be in [0, 1) and maxiter a positive integer, not {tol!r}, {maxiter!r}.")
+    parts = []
+    for rows in progress(chunks(len(weights), objective.cells, WORKING_CELLS), "Fréchet means"):
+        found = objective.solve(weights[rows], tol, maxiter)
+        anchors = objective.anchors(found, weights[rows])
+        parts.append(Means(anchors, found.converged, found.n_iter, found.unique))
+    return parts[0] if len(parts) == 1 else Means.join(parts)
 
 
 class _FromMaps(Objective):

@@ -80,7 +80,7 @@ class Sphere(Manifold):
         q = entries.shape[1]
         if q < 2:
             raise InputError(
-                "A direction needs at least two components. For an angle in radians, give its cosine and sine."
+                "A direction needs at least two components. For an angle, give its cosine and sine."
             )
         lengths = np.sqrt(squared_norms(entries))
         refuse_rows(

@@ -1,0 +1,249 @@
+"""Any objects, known only through a distance function."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import cached_property
+from numbers import Number, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, chunks, progress
+from frechetreg.exceptions import InputError, InputTypeError, SizeError, UnavailableError
+from frechetreg.spaces.base import Means, Space, Spread
+
+MAX_OBJECTS = 5_000
+#: Distances may be negative or asymmetric by this share of the largest, as rounding leaves them.
+SLACK = 1e-6
+
+_NO_ERRORS = (
+    "Objects in a Metric space have no entries, so no standard errors or intervals. "
+    "Use get_prediction(...).confidence_radius() for a ball round each fit."
+)
+
+
+class Metric(Space):
+    """Any sequence of objects. A mean is the observed object with the least weighted squared distance.
+
+    Parameters
+    ----------
+    distance : callable
+        Takes two objects and returns their distance. A fit calls it once for each pair of its at most
+        5,000 objects. To pickle a model, define it at the top level of a module.
+
+    Examples
+    --------
+    >>> space = Metric(lambda a, b: len(set(a) ^ set(b)))
+    >>> space.mean(["a", "ab", "abc"])
+    'ab'
+    >>> space.distance("a", ["ab", "xyz"])
+    array([1., 4.])
+    """
+
+    numeric = False
+
+    def __init__(self, distance: Callable[[Any, Any], float]) -> None:
+        if not callable(distance):
+            raise InputTypeError(f"Metric needs a function of two objects, not {distance!r}.")
+        self.function = distance
+        # Entries and points are positions in the pool. The members are those first encoded: the data.
+        self._pool: list[Any] = []
+        self._members = np.empty(0, dtype=int)
+
+    def __repr__(self) -> str:
+        return f"Metric({getattr(self.function, '__name__', type(self.function).__name__)})"
+
+    def describe(self) -> str:
+        return "Each fit is the best of the observed objects; tests use the distances' classical scaling."
+
+    def distance(self, a: Any, b: Any) -> Any:
+        """Distance between two objects, or between batches pair by pair.
+
+        Parameters
+        ----------
+        a, b : object or batch of objects
+            A batch is a list of objects, or an array whose rows are objects. A vector of numbers or a
+            square matrix counts as one object, unless the other argument shows that it holds several.
+
+        Returns
+        -------
+        float or (n,) array
+        """
+        depth = min(_depth(item) - _looks_like_batch(item) for item in (a, b))
+        if depth == 1 == _depth(a) == _depth(b) and np.ndim(self.function(a, b)):
+            depth = 0
+        (first, single_a), (second, single_b) = (_as_batch(item, _depth(item) > depth) for item in (a, b))
+        if len(first) != len(second) and 1 not in (len(first), len(second)):
+            raise InputError(
+                f"Cannot pair {len(first)} objects with {len(second)}. Give as many of each, or one."
+            )
+        space, left = self._read_points(first)
+        distances = np.sqrt(space.squared_distance(*np.broadcast_arrays(left, space.encode_like(second))))
+        return float(distances[0]) if single_a and single_b else distances
+
+    # ---- Objects and entries
+
+    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        if isinstance(objects, str | bytes | Mapping | Set) or not isinstance(objects, Iterable):
+            raise InputTypeError(f"Metric needs a sequence of objects, not a {type(objects).__name__}.")
+        space = type(self)(self.function)
+        items = np.asarray(objects) if hasattr(objects, "columns") else objects
+        space._pool = [item.copy() if isinstance(item, np.ndarray) else item for item in items]
+        space.shape = (1,)
+        missing = [pd.api.types.is_scalar(item) and pd.isna(item) for item in space._pool]
+        return space, np.where(missing, np.nan, np.arange(len(missing)))[:, None]
+
+    def as_batch(self, objects: Any) -> tuple[Any, bool]:
+        if not len(self._members):
+            return _as_batch(objects, _looks_like_batch(objects))
+        return _as_batch(objects, _depth(objects) > _depth(self._pool[self._members[0]]))
+
+    def encode_like(self, objects: Any) -> Array:
+        other, points = self._read_points(objects)
+        self._pool += other._pool
+        return points + len(self._pool) - len(other._pool)
+
+    def assemble(self, entries: Array, index: pd.Index | None = None) -> list[Any]:
+        return list(map(self.assemble_one, entries))
+
+    def assemble_one(self, entries: Array, labelled: bool = False) -> Any:
+        return None if np.isnan(entries[0]) else self._pool[int(entries[0])]
+
+    def entry_names(self) -> list[Hashable]:
+        return ["object"]
+
+    # ---- Distances
+
+    def _measure(self, first: Iterable[int], second: Iterable[int]) -> Array:
+        """The function's values for pairs of positions."""
+        pool, values = self._pool, []
+        for i, j in zip(first, second, strict=True):
+            value = self.function(pool[i], pool[j])
+            if not isinstance(value, float | Real):
+                if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+                    raise InputTypeError(
+                        f"{self._call(i, j)} returned {value!r:.60}. It must return one number."
+                    )
+                value = np.asarray(value).item()
+            if not -1e-9 <= value < 1e150:
+                raise InputError(
+                    f"{self._call(i, j)} returned {value}. A distance is finite and not negative."
+                )
+            values.append(value)
+        return np.array(values, dtype=float)
+
+    def _call(self, i: int, j: int) -> str:
+        return f"The distance function, given {self._pool[i]!r:.40} and {self._pool[j]!r:.40},"
+
+    @cached_property
+    def _squares(self) -> Array:
+        """Squared distances between the members."""
+        members, n = self._members.tolist(), len(self._members)
+        if n > MAX_OBJECTS:
+            raise SizeError(
+                f"Metric measures every pair of objects, and takes at most {MAX_OBJECTS:,}; there are {n:,}. "
+                "Fit a sample of the rows, or use a space with coordinates."
+            )
+        distances = np.zeros((n, n))
+        for row in progress(range(1, n), "Distances") if n > 100 else range(1, n):
+            distances[row, :row] = self._measure([members[row]] * row, members[:row])
+        some, slack = members[:20], SLACK * distances.max()
+        for first, second, wanted, rule in (
+            (some[:-1], some[1:], np.diagonal(distances, -1)[:19], "the same in either order"),
+            (some, some, 0, "0 from an object to itself"),
+        ):
+            for wrong in np.flatnonzero(np.abs(self._measure(first, second) - wanted) > slack):
+                raise InputError(
+                    f"{self._call(first[wrong], second[wrong])} is no distance: it must be {rule}."
+                )
+        return (distances + distances.T) ** 2
+
+    @cached_property
+    def _scaling(self) -> Array:
+        """The members' coordinates, from the positive part of their doubly centred squared distances."""
+        means = self._squares.mean(axis=0)
+        values, vectors = np.linalg.eigh((means + means[:, None] - means.mean() - self._squares) / 2)
+        kept = max(1, np.count_nonzero(values > 1e-10 * values[-1]))
+        return (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :kept].copy()
+
+    def _places(self, points: Array) -> Array:
+        """Each point's place among the members, or −1."""
+        places = np.full(len(self._pool), -1)
+        places[self._members] = np.arange(len(self._members))
+        return places[points[..., 0].astype(int)]
+
+    # ---- Geometry
+
+    def encode(self, entries: Array) -> Array:
+        if not len(self._members):
+            self._members = entries[:, 0].astype(int)
+        return entries.copy()
+
+    def decode(self, anchors: Array) -> Array:
+        return anchors
+
+    def coordinates(self, points: Array) -> Array:
+        places = self._places(points)
+        if (places < 0).any():
+            raise UnavailableError("Only the objects that a Metric model was fitted to have coordinates.")
+        return self._scaling[places]
+
+    def squared_distance(self, a: Array, b: Array) -> Array:
+        first, second = self._places(a), self._places(b)
+        if "_squares" in vars(self) and (first >= 0).all() and (second >= 0).all():
+            return self._squares[first, second]
+        return self._measure(a[:, 0].astype(int), b[:, 0].astype(int)) ** 2
+
+    def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
+        places, squares = self._places(points), self._squares
+        if not np.array_equal(places, np.arange(len(squares))):
+            squares = squares[np.ix_(places, places)]
+        anchors, unique = np.empty((len(weights), 1)), np.ones(len(weights), dtype=bool)
+        for rows in chunks(len(weights), len(points)):
+            values = weights[rows] @ squares
+            noise = 1e-13 * np.abs(weights[rows]) @ squares.max(axis=0)
+            # The first of the ties, so that rounding does not choose among them.
+            tied = values <= (values.min(axis=1) + noise)[:, None]
+            best = np.argmax(tied, axis=1)
+            anchors[rows] = points[best]
+            unique[rows] = ~(tied & (squares[best] > SLACK**2 * squares[best].max(axis=1)[:, None])).any(
+                axis=1
+            )
+        return replace(Means.exact(anchors), unique=unique)
+
+    def log(self, anchors: Array, points: Array) -> Array:
+        return self.coordinates(points) - self.coordinates(anchors)[:, None]
+
+    def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
+        return tangents
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        raise UnavailableError(_NO_ERRORS)
+
+    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+        raise UnavailableError(_NO_ERRORS)
+
+    def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
+        return tangents
+
+
+def _depth(item: Any) -> int:
+    """How deeply sequences are nested, going by their first members."""
+    if isinstance(item, pd.DataFrame | pd.Series):
+        item = item.to_numpy()
+    if isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim):
+        return 1 + (_depth(item[0]) if len(item) else 0)
+    return 0
+
+
+def _looks_like_batch(item: Any) -> bool:
+    if isinstance(item, np.ndarray) and item.dtype.kind in "biufc":
+        return item.ndim > 2 or (item.ndim == 2 and item.shape[0] != item.shape[1])
+    if isinstance(item, list | np.ndarray):
+        return not all(isinstance(member, Number) for member in item)
+    return isinstance(item, pd.Series | pd.DataFrame)
+
+
+def _as_batch(item: Any, is_batch: bool) -> tuple[Any, bool]:
+    return (item, False) if is_batch else ([item], True)

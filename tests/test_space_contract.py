@@ -1,0 +1,204 @@
+"""What every space must do, a user's own included."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from space_cases import CASES, NUMERIC_CASES
+
+from frechetreg.exceptions import FrechetError
+from frechetreg.spaces.base import MAXITER, TOL, Spread
+
+N = 24
+every_space = pytest.mark.parametrize("case", CASES, ids=str)
+numeric_spaces = pytest.mark.parametrize("case", NUMERIC_CASES, ids=str)
+
+
+class Problem:
+    """A case's sample, with regression weights at queries given in standard deviations."""
+
+    def __init__(self, case, queries=(-1.0, 0.8)):
+        rng = np.random.default_rng(1)
+        x = rng.normal(size=N)
+        x = (x - x.mean()) / x.std()
+        self.objects = case.draw(x, rng)
+        self.space, self.entries = case.space.read(self.objects)
+        self.points = self.space.encode(self.entries)
+        self.weights = (1 + np.outer(queries, x)) / N
+        self.means = self.solve(self.weights)
+        self.anchors = self.means.anchors
+
+    def solve(self, weights):
+        return self.space.barycentres(self.points, weights, TOL, MAXITER)
+
+    def objective(self, candidates, weights):
+        pairs = np.repeat(candidates, N, axis=0), np.tile(self.points, (len(candidates), 1))
+        return self.space.squared_distance(*pairs).reshape(-1, N) @ weights
+
+
+@every_space
+def test_metric_axioms(case, rng):
+    a, b, c = (case.draw(2 * rng.normal(size=30), rng) for _ in range(3))
+    distance = case.space.distance
+    assert_allclose(distance(a, a), 0, atol=1e-12)
+    assert_allclose(distance(a, b), distance(b, a), rtol=1e-9)
+    assert distance(a, b).min() >= 0 < distance(a, b).mean()
+    assert (distance(a, c) <= distance(a, b) + distance(b, c) + 1e-12).all()
+
+
+@every_space
+def test_distances_of_batches_equal_single_calls(case, rng):
+    a, b = (case.draw(rng.normal(size=5), rng) for _ in range(2))
+    singles = [case.space.distance(case.take(a, i), case.take(b, i)) for i in range(5)]
+    assert all(isinstance(value, float) for value in singles)
+    assert_allclose(case.space.distance(a, b), singles, rtol=1e-10)
+    assert_allclose(case.space.distance(case.take(a, 2), b)[2], singles[2], rtol=1e-10)
+
+
+@every_space
+def test_means_are_valid_and_no_nearby_object_is_better(case, rng):
+    problem = Problem(case, queries=(-3, 0, 1.5, 3))
+    space = problem.space
+    assert problem.weights.min() < 0
+    assert problem.means.converged.all()
+    fits = space.encode_like(space.assemble(space.decode(problem.anchors.copy())))
+    assert_allclose(space.squared_distance(fits, space.project(problem.anchors)), 0, atol=1e-12)
+    for fit, weights in zip(fits, problem.weights, strict=True):
+        # Means of the fit and a little of the data are valid objects, in all directions that the data span.
+        pulls = rng.normal(size=(30, N)) * np.repeat([1e-2, 1e-3, 1e-4], 10)[:, None]
+        pulls[::2] = np.abs(pulls[::2]) * (rng.random((15, N)) < 0.1)
+        nearby = problem.points
+        if space.numeric:
+            mixtures = np.column_stack([pulls, 1 - pulls.sum(axis=1)])
+            nearby = space.barycentres(np.vstack([problem.points, fit]), mixtures, TOL, MAXITER).anchors
+        rivals = problem.objective(space.project(nearby), weights)
+        assert problem.objective(fit[None], weights)[0] <= rivals.min() + 1e-10
+
+
+@every_space
+def test_means_ignore_order_scale_of_weights_and_splitting(case, rng):
+    problem = Problem(case, queries=[2.0])
+    space, objects, weights = case.space, problem.objects, problem.weights[0]
+    mean, order, twice = space.mean(objects, weights), rng.permutation(N), np.tile(np.arange(N), 2)
+    for other in (
+        space.mean(case.take(objects, order), weights[order]),
+        space.mean(objects, 1e6 * weights),
+        space.mean(case.take(objects, twice), np.concatenate([2 * weights, -weights])),
+    ):
+        assert space.distance(mean, other) < 1e-7
+
+
+@every_space
+def test_batches_of_weights_equal_single_calls(case):
+    problem = Problem(case, queries=(-3, -1, 0, 0.5, 2, 3))
+    together = case.space.mean(problem.objects, problem.weights)
+    for j, weights in enumerate(problem.weights):
+        assert case.space.distance(case.take(together, j), case.space.mean(problem.objects, weights)) < 1e-7
+
+
+@every_space
+def test_one_object_and_identical_objects(case):
+    objects = Problem(case).objects
+    for weights in ([1], [1, 1, 1], [3, -4, 2]):
+        mean = case.space.mean(case.take(objects, np.zeros(len(weights), dtype=int)), weights)
+        assert case.space.distance(mean, case.take(objects, 0)) < 1e-9
+
+
+@numeric_spaces
+@pytest.mark.parametrize("share", [0.5, 0.2])
+def test_the_mean_of_two_objects_divides_their_geodesic(case, share):
+    pair = case.take(Problem(case).objects, np.array([0, 2]))
+    length = case.space.distance(case.take(pair, 0), case.take(pair, 1))
+    distances = case.space.distance(case.space.mean(pair, [1 - share, share]), pair)
+    assert_allclose(distances, [share * length, (1 - share) * length], atol=1e-8)
+
+
+@numeric_spaces
+def test_logs_have_the_length_of_distances_and_balance_at_the_mean(case):
+    problem = Problem(case, queries=(-1.0, 0.8, 3.0))
+    space, points = problem.space, problem.points
+    logs = space.log(problem.anchors, points[None])
+    assert_allclose(np.einsum("ki,kid->kd", problem.weights, logs), 0, atol=1e-8)
+    pairwise = space.log(points[::-1], points[:, None])[:, 0]
+    assert_allclose((pairwise**2).sum(axis=1), space.squared_distance(points[::-1], points), atol=1e-10)
+
+
+@numeric_spaces
+def test_influence_equals_finite_differences(case):
+    problem = Problem(case)
+    space, weights, step = problem.space, problem.weights, 1e-4
+    logs = space.log(problem.anchors, problem.points[None])
+    tangents = space.solve_hessian(problem.anchors, problem.points, weights, logs)
+    influence = space.differential(problem.anchors, tangents)
+    for j, row in enumerate(weights):
+        ahead, behind = (
+            space.decode(problem.solve((row + h * np.eye(N)) / (1 + h)).anchors) for h in (step, -step)
+        )
+        assert_allclose(influence[j], (ahead - behind) / (2 * step), atol=1e-5 * np.abs(influence[j]).max())
+
+
+@numeric_spaces
+def test_transport_keeps_lengths_and_reverses_the_way_there(case):
+    problem = Problem(case)
+    space, points, target = problem.space, problem.points, problem.anchors[0]
+    residuals = space.log(points, points[::-1, None])[:, 0]
+    carried = space.transport(points, target, residuals)
+    assert_allclose(np.linalg.norm(carried, axis=1), np.linalg.norm(residuals, axis=1), rtol=1e-9)
+    there = space.log(points, target[None, None])[:, 0]
+    back = space.log(target[None], points[None])[0]
+    approximate = case.name in ("bures", "gaussian")
+    assert_allclose(space.transport(points, target, there), -back, atol=0.1 if approximate else 1e-7)
+
+
+@numeric_spaces
+def test_intervals_hold_the_fit(case):
+    problem = Problem(case, queries=(-3, 0, 3))
+    fits = problem.space.decode(problem.anchors.copy())
+    spread = Spread(
+        np.full(fits.shape, 0.05), np.full((3, 1), 2.0), np.full((3, 1), N), problem.points.sum(0), N
+    )
+    lower, upper = problem.space.interval(problem.anchors, spread)
+    assert (lower <= fits + 1e-12).all()
+    assert (fits <= upper + 1e-12).all()
+    assert (upper - lower)[1].max() > 0.1
+
+
+@every_space
+def test_names_shapes_and_pickles(case):
+    problem = Problem(case)
+    space, width = problem.space, problem.entries.shape[1]
+    assert len(set(space.entry_names())) == width
+    assert 0 < len(space.featured_entries(3)) <= 3
+    assert set(space.featured_entries(1000)) <= set(range(width))
+    assert space.coordinates(problem.points).shape[0] == N
+    if space.flat:
+        assert len(space.coordinate_names()) == problem.points.shape[1]
+    restored = pickle.loads(pickle.dumps(space))
+    assert repr(restored) == repr(space)
+    assert_array_equal(restored.decode(problem.anchors.copy()), space.decode(problem.anchors.copy()))
+
+
+@every_space
+def test_the_callers_data_and_space_are_left_alone(case):
+    problem = Problem(case)
+    objects, weights, state = copy.deepcopy(problem.objects), problem.weights.copy(), repr(vars(case.space))
+    case.space.mean(problem.objects, problem.weights)
+    case.space.distance(problem.objects, problem.objects)
+    np.testing.assert_equal(problem.objects, objects)
+    assert_array_equal(problem.weights, weights)
+    assert repr(vars(case.space)) == state
+    assert not np.shares_memory(problem.points, problem.entries)
+
+
+@every_space
+def test_bad_weights_and_missing_values_are_refused(case):
+    problem = Problem(case)
+    for weights in (np.ones(N - 1), -np.ones(N), np.full(N, np.nan)):
+        with pytest.raises(FrechetError, match="weights"):
+            case.space.mean(problem.objects, weights)
+    entries = problem.entries.copy()
+    entries[3] = np.nan
+    with pytest.raises(FrechetError, match="row 3"):
+        case.space.mean(problem.space.assemble(entries))
