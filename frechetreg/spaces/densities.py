@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from frechetreg.arrays import Array, check_size, chunks
-from frechetreg.exceptions import InputError, UnavailableError
+from frechetreg.arrays import Array, chunks
 
 
 def cell_edges(points: Array, first: float, last: float) -> Array:
@@ -51,41 +50,6 @@ def cdf_values(knots: Array, levels: Array, values: Array, inclusive: bool = Tru
     for part in chunks(len(knots), 8 * (len(levels) + len(values))):
         cdf[part, order] = _cubic_cdf(knots[part], levels, values[order], inclusive)
     return cdf
-
-
-def linearised_density(
-    quantiles: Array, levels: Array, lower: float, upper: float, support: Array | None
-) -> tuple[Array, Array, Array]:
-    """Values (S,), one distribution's density there, and its (M, S) derivative in the quantiles."""
-    (knots,), all_levels = with_tails(quantiles[None], levels, lower, upper)
-    gaps = np.diff(knots)
-    atoms = gaps <= 1e-14 * np.maximum(np.abs(knots[1:]), knots[-1] - knots[0])
-    if atoms.any():
-        raise UnavailableError(
-            f"The fitted distribution has a point mass at {knots[atoms.argmax()]:g}, so it has no "
-            "density. Use conf_band() for its quantile function."
-        )
-    low, high = np.interp([0.025, 0.975], levels, quantiles)
-    if support is None:
-        support = np.linspace(low, high, 101)
-    if support[0] < knots[0] or support[-1] > knots[-1]:
-        raise InputError(
-            f"support runs from {support[0]:g} to {support[-1]:g}, but the fitted distribution only "
-            f"from {knots[0]:g} to {knots[-1]:g}. Give values inside that range."
-        )
-    check_size("The density's derivative", (2 * len(levels), len(knots) + len(support)), "Use fewer levels.")
-    reach = np.diff(support).min(initial=(high - low) / 100) / 2
-    # Measured from the middle, so that small steps survive a large offset.
-    middle = (low + high) / 2
-    left, right = (np.clip(support + side, knots[0], knots[-1]) - middle for side in (-reach, reach))
-    nearest_gap = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    steps = 1e-5 * np.minimum(nearest_gap[np.searchsorted(all_levels, levels)], reach)
-    steps = np.maximum(steps, 1e-15 * (high - low))
-    moved = quantiles - middle + np.vstack([np.zeros(len(levels)), np.diag(steps), -np.diag(steps)])
-    curves = with_tails(moved, levels, lower - middle, upper - middle)
-    densities = (cdf_values(*curves, right) - cdf_values(*curves, left)) / (right - left)
-    ahead, behind = np.split(densities[1:], 2)
-    return support, densities[0], (ahead - behind) / (2 * steps[:, None])
 
 
 def _cubic_cdf(knots: Array, levels: Array, values: Array, inclusive: bool) -> Array:

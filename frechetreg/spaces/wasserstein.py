@@ -10,17 +10,12 @@ from frechetreg.arrays import Array, check_size, refuse_nonfinite
 from frechetreg.exceptions import InputError, InputTypeError, refuse_rows
 from frechetreg.groups import Groups
 from frechetreg.spaces.base import FlatSpace, Spread
-from frechetreg.spaces.densities import (
-    cdf_values,
-    cell_edges,
-    linearised_density,
-    quantiles_of_cells,
-    with_tails,
-)
+from frechetreg.spaces.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
 from frechetreg.spaces.distribution_input import read_increasing, read_masses, read_samples
 from frechetreg.spaces.isotonic import decreasing_rows, project_rows
 from frechetreg.spaces.order_statistics import empirical_quantiles, subsample_quantiles
 from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
+from frechetreg.spaces.smooth_density import linearised_density
 
 DEFAULT_LEVELS = 100
 
@@ -192,12 +187,12 @@ class Wasserstein(FlatSpace):
     def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
         """Values (S,), the density (S,) of a (P,) fit there, and its (P, S) derivative in the coordinates.
 
-        By default the values span the central 95% of the fit. The density is that of `to_densities` on
-        a fine even grid.
+        By default the values span the central 90% of the fit. The density is that of `to_densities` for a
+        smooth fit, and a smoothed version of it for a fit that carries the noise of empirical quantiles.
         """
         values = None if support is None else read_increasing(support, "support", 1)
         quantiles = self.decode(anchor[None].copy())[0]
-        values, density, jacobian = linearised_density(quantiles, self.levels, *self._bounds, values)
+        values, density, jacobian = linearised_density(quantiles, self.levels, self._bounds, values)
         return values, density, jacobian / np.reshape(self.coordinate_scale(), (-1, 1))
 
     # ---- The space

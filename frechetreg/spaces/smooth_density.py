@@ -1,0 +1,99 @@
+"""The density of one fitted quantile function and its derivative, for density bands.
+
+The delta method needs the density's slope, which is a second derivative of the quantiles. Taken raw from
+empirical quantiles it is mostly noise, and bands built on it miss. So the quantile function's slope on
+the normal scale, dQ/dΦ⁻¹(level), is smoothed first, by as much as its own roughness calls for. A smooth
+fit is left as it is, and so is a normal one at any bandwidth.
+"""
+
+import numpy as np
+
+from frechetreg.arrays import Array
+from frechetreg.exceptions import InputError, UnavailableError
+
+#: Ties that hold less probability than this are the steps that small samples leave, not a point mass.
+SMALLEST_ATOM = 0.05
+MOST_LEVELS = 500
+
+
+def linearised_density(
+    quantiles: Array, levels: Array, bounds: tuple[float, float], support: Array | None
+) -> tuple[Array, Array, Array]:
+    """Values (S,), the density of (M,) nondecreasing quantiles there, and its (M, S) derivative in them."""
+    from scipy.interpolate import CubicSpline
+    from scipy.special import ndtri
+
+    _refuse_atoms(quantiles, levels, bounds)
+    inner = np.flatnonzero((levels > 0) & (levels < 1))
+    if len(inner) < 5:
+        raise UnavailableError("A density needs quantiles at 5 or more levels inside (0, 1). Use a finer grid.")
+    used = inner[np.linspace(0, len(inner) - 1, min(len(inner), MOST_LEVELS)).round().astype(int)]
+    knots, scores = quantiles[used], ndtri(levels[used])
+    if support is None:
+        support = np.linspace(*np.interp([0.05, 0.95], levels[used], knots), 101)
+    if support[0] < knots[0] or support[-1] > knots[-1]:
+        raise InputError(
+            f"support runs from {support[0]:g} to {support[-1]:g}, but the fitted quantiles only from "
+            f"{knots[0]:g} to {knots[-1]:g}. Give values inside that range."
+        )
+
+    # Each *_change holds derivatives, with one column for each knot.
+    widths, middles, identity = np.diff(scores), (scores[1:] + scores[:-1]) / 2, np.eye(len(used))
+    raw = np.maximum(np.diff(knots), 1e-12 * (knots[-1] - knots[0])) / widths
+    roughness = _roughness(raw, widths)
+    slopes, smoother = _smoothed(raw, middles, widths, 4 * roughness)
+    # The density's slope only scales the error, so it can afford more bias than the density itself.
+    steadier, _ = _smoothed(raw, middles, widths, 10 * roughness)
+    slope_change = smoother @ (np.diff(identity, axis=0) / widths[:, None])
+    curve = np.append(0, np.cumsum(slopes * widths))
+    curve_change = np.vstack([np.zeros(len(used)), np.cumsum(slope_change * widths[:, None], axis=0)])
+    # The smoothed curve is pinned to the fit near the median, where quantiles are steadiest.
+    pin = np.exp(-2 * scores**2) * np.gradient(scores)
+    pin /= pin.sum()
+    curve += pin @ (knots - knots[0] - curve)
+    curve_change += pin @ (identity - curve_change)
+
+    at = np.interp(support - knots[0], curve, scores)
+    slope = np.exp(CubicSpline(middles, np.log(slopes))(at))
+    bend = CubicSpline(middles, np.log(steadier))(at, 1)
+    density = np.exp(-(at**2) / 2) / (np.sqrt(2 * np.pi) * slope)
+    stretch = CubicSpline(middles, slope_change / slopes[:, None])(at)
+    shift = CubicSpline(scores, curve_change)(at) * ((at + bend) / slope)[:, None]
+    jacobian = np.zeros((len(levels), len(support)))
+    jacobian[used] = (shift - stretch).T * density
+    return support, density, jacobian
+
+
+def _refuse_atoms(quantiles: Array, levels: Array, bounds: tuple[float, float]) -> None:
+    rounding = 1e-14 * np.abs(quantiles).max()
+    masses = levels[np.searchsorted(quantiles, quantiles + rounding, side="right") - 1] - levels
+    atoms = masses > np.where(np.isin(quantiles, bounds), 0, SMALLEST_ATOM)
+    if atoms.any() or (len(levels) > 1 and quantiles[0] == quantiles[-1]):
+        raise UnavailableError(
+            f"The fitted distribution has a point mass at {quantiles[atoms.argmax()]:g}, so it has no "
+            "density. Use conf_band() for its quantile function."
+        )
+
+
+def _roughness(slopes: Array, widths: Array) -> float:
+    """Typical relative noise in the slopes, for cells of unit width. A few sharp features don't count."""
+    before, here, after = slopes[:-2], slopes[1:-1], slopes[2:]
+    return np.quantile(np.abs(before - 2 * here + after) / (before + here + after) * np.sqrt(widths[1:-1]), 0.6)
+
+
+def _smoothed(slopes: Array, scores: Array, widths: Array, noise: float) -> tuple[Array, Array]:
+    """Smoothed positive slopes, and their derivative in the raw ones.
+
+    Two passes of a kernel, the second on the ratios to the first, cancel the leading bias (Jones, Linton
+    and Nielsen 1995).
+    """
+    # This power leaves the same noise in the smoothed slope's derivative, however much there was.
+    bandwidth = np.clip(noise ** (2 / 3), 1e-9, 0.4)
+    # A cell between tied quantiles has no slope of its own, and must reach its neighbours.
+    reach = np.where(slopes > 1e-6 * np.median(slopes), bandwidth, np.maximum(bandwidth, 2 * widths))
+    kernel = np.exp(-0.5 * ((scores[:, None] - scores) / reach[:, None]) ** 2) * widths
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    first = kernel @ slopes
+    second = kernel @ (slopes / first)
+    ratio_change = np.diag(1 / first) - (slopes / first**2)[:, None] * kernel
+    return first * second, second[:, None] * kernel + first[:, None] * (kernel @ ratio_change)
