@@ -1,5 +1,48 @@
 """Fréchet regression: regression for responses in a metric space."""
 
-from frechetreg.exceptions import FrechetError, FrechetWarning
+from frechetreg import datasets
+from frechetreg.exceptions import ConvergenceWarning, FrechetError, FrechetWarning
+from frechetreg.model import FrechetOLS, frechet_ols
+from frechetreg.results.linear import FrechetResults
+from frechetreg.results.prediction import Prediction
+from frechetreg.spaces import (
+    SPD,
+    Correlation,
+    Euclidean,
+    FlatSpace,
+    Gaussian,
+    Labels,
+    Manifold,
+    Metric,
+    Network,
+    Product,
+    Simplex,
+    Space,
+    Sphere,
+    Wasserstein,
+)
 
-__all__ = ["FrechetError", "FrechetWarning"]
+__all__ = [
+    "SPD",
+    "ConvergenceWarning",
+    "Correlation",
+    "Euclidean",
+    "FlatSpace",
+    "FrechetError",
+    "FrechetOLS",
+    "FrechetResults",
+    "FrechetWarning",
+    "Gaussian",
+    "Labels",
+    "Manifold",
+    "Metric",
+    "Network",
+    "Prediction",
+    "Product",
+    "Simplex",
+    "Space",
+    "Sphere",
+    "Wasserstein",
+    "datasets",
+    "frechet_ols",
+]

@@ -91,3 +91,22 @@ def warn(message: str, category: type[FrechetWarning] = FrechetWarning) -> None:
     ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    """Raise unless the argument `name` is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_number(
+    name: str, value: Any, above: float = 0, below: float = np.inf, closed: bool = False
+) -> None:
+    """Raise unless the argument `name` lies between two limits, which it may equal if `closed`."""
+    is_number = isinstance(value, (int, float, np.integer, np.floating)) and not isinstance(value, bool)
+    if not is_number or not (above <= value <= below if closed else above < value < below):
+        if below < np.inf:
+            wanted = f"between {above} and {below}"
+        else:
+            wanted = f"of at least {above}" if closed else f"above {above}"
+        raise InputError(f"{name} must be a number {wanted}, not {value!r}.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from frechetreg.arrays import Array, chunks
 
@@ -41,6 +42,14 @@ class Rows(ABC):
     @abstractmethod
     def take(self, positions: Any) -> "Block":
         """The rows at these positions, in memory."""
+
+    @abstractmethod
+    def select(self, positions: Array) -> "Rows":
+        """The rows at these positions, left where they are."""
+
+    @abstractmethod
+    def with_clusters(self, labels: Any) -> "Rows":
+        """The same rows with cluster codes that number the sorted `labels`."""
 
     @abstractmethod
     def whole(self, purpose: str) -> "Block":
@@ -82,6 +91,10 @@ class Block(Rows):
         """(n, ·) values times the raw case weights."""
         return values if self.weights is None else values * self.weights[:, None]
 
+    def whitened(self, values: Array) -> Array:
+        """(..., n, ·) values times the square roots of the case weights."""
+        return values if self.weights is None else values * np.sqrt(self.weights)[:, None]
+
     def with_points(self, points: Array) -> "Block":
         """The same rows with other responses."""
         return replace(self, points=points)
@@ -99,6 +112,12 @@ class Block(Rows):
 
     def take(self, positions: Any) -> "Block":
         return Block(*(None if field is None else field[positions] for field in vars(self).values()))  # type: ignore[arg-type]
+
+    def select(self, positions: Array) -> "Block":
+        return self.take(positions)
+
+    def with_clusters(self, labels: Any) -> "Block":
+        return replace(self, clusters=pd.factorize(labels, sort=True)[0])
 
     def whole(self, purpose: str) -> "Block":
         return self

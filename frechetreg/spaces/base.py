@@ -25,7 +25,7 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array, as_floats, refuse_nonfinite, squared_norms
-from frechetreg.exceptions import ConvergenceWarning, InputError, listing, warn
+from frechetreg.exceptions import ConvergenceWarning, InputError, UnavailableError, listing, warn
 from frechetreg.groups import Groups
 
 TOL = 1e-10
@@ -281,6 +281,10 @@ class Space(ABC):
         """Lower and upper (k, D) edges for the entries, kept inside their range."""
         centre, half_width = self.decode(anchors.copy()), spread.critical * spread.se
         return centre - half_width, centre + half_width
+
+    def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
+        """(S,) response values, a fit's density there, and its (P, S) derivative in the coordinates."""
+        raise UnavailableError(f"Fits in {self!r} have no density. Density bands need space='wasserstein'.")
 
     # ---- Long data
 

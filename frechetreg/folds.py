@@ -1,0 +1,85 @@
+"""Cross-validation folds that respect clusters and time order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array
+from frechetreg.exceptions import InputError, InputTypeError, check_count
+
+DEFAULT_FOLDS = 10
+
+
+@dataclass(frozen=True)
+class Folds:
+    """(train, test) positions among `n` rows. Can be iterated again and again.
+
+    Attributes
+    ----------
+    cv : a count, a scikit-learn splitter, or (train, test) pairs of positions
+    groups : (n,) labels; a count of folds keeps each group whole
+    gap : a count of folds holds out consecutive rows, and trains on none within `gap` rows of them
+    seed : for shuffling rows or groups into a count of folds
+    """
+
+    n: int
+    cv: Any = DEFAULT_FOLDS
+    groups: Array | None = None
+    gap: int | None = None
+    seed: Any = 0
+
+    def __post_init__(self) -> None:
+        if self.gap is not None:
+            check_count("gap", self.gap, 0)
+        if isinstance(self.cv, Integral):
+            check_count("cv", self.cv, 2)
+            return
+        pairs = self.cv
+        if hasattr(pairs, "get_n_splits"):
+            arguments = {} if self.groups is None else {"groups": self.groups}
+            try:
+                pairs = list(pairs.split(np.empty((self.n, 1)), **arguments))
+            except (ValueError, TypeError) as error:
+                raise InputError(f"cv cannot split the {self.n} rows: {error}") from error
+        try:
+            rows = np.arange(self.n)
+            pairs = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in pairs]
+        except (TypeError, ValueError, IndexError):
+            raise InputTypeError(
+                "cv must be a number of folds, a scikit-learn splitter, or (train, test) pairs of "
+                f"positions among the {self.n} rows that were fitted."
+            ) from None
+        if not pairs or any(np.intersect1d(train, test).size for train, test in pairs):
+            raise InputError("cv must give at least one (train, test) pair, with no row on both sides.")
+        object.__setattr__(self, "cv", pairs)
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        if isinstance(self.cv, list):
+            yield from self.cv
+            return
+        units = np.arange(self.n) if self.groups is None else pd.factorize(self.groups)[0]
+        n_units = units.max() + 1
+        count = min(self.cv, n_units)
+        fold_of_unit = np.arange(n_units) * count // n_units
+        if self.gap is None:
+            np.random.default_rng(self.seed).shuffle(fold_of_unit)
+        folds = fold_of_unit[units]
+        for fold in range(count):
+            held_out = folds == fold
+            test = np.flatnonzero(held_out)
+            if self.gap:
+                seen = np.append(0, np.cumsum(held_out))
+                rows = np.arange(self.n)
+                held_out = (
+                    seen[np.minimum(rows + self.gap + 1, self.n)] > seen[np.maximum(rows - self.gap, 0)]
+                )
+            train = np.flatnonzero(~held_out)
+            if not len(train):
+                raise InputError(
+                    "A fold has no rows left to train on. Give more rows or groups, or a smaller gap."
+                )
+            yield train, test

@@ -1,0 +1,34 @@
+"""Confidence balls by resampling, for spaces that have distances but no derivatives."""
+
+import numpy as np
+
+from frechetreg.arrays import Array, chunks
+from frechetreg.exceptions import UnavailableError, check_number
+from frechetreg.inference.influence import Estimates, LinearEstimates
+from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, run_batches
+from frechetreg.inference.sandwich import Sandwich
+
+
+def bootstrap_radii(estimates: Estimates, sandwich: Sandwich, alpha: float) -> Array:
+    """(k,) the 1 − alpha quantile of the distance from each fit to its refits on resampled rows or clusters."""
+    check_number("alpha", alpha, 0, 1)
+    covariance = sandwich.covariance
+    if not isinstance(estimates, LinearEstimates) or covariance.maxlags is not None:
+        raise UnavailableError(
+            "In this space, confidence balls need a global model with independent rows or clusters."
+        )
+    space, block, options = estimates.fit.sample.space, estimates.fit.sample.block, covariance.options
+    entropy = int(np.random.default_rng(options.get("seed", 0)).integers(2**63))
+
+    def distances(batch: slice) -> Array:
+        means, determined = estimates.resampled_means(
+            bootstrap_counts(len(block), block.clusters, entropy, batch)
+        )
+        squares = space.squared_distance(means.anchors, np.tile(estimates.anchors, (len(determined), 1)))
+        return np.where(determined, np.sqrt(squares).reshape(determined.shape), np.nan)
+
+    batches = chunks(
+        options.get("n_resamples", N_RESAMPLES), len(block) * (len(estimates) + covariance.design.rank)
+    )
+    resampled = np.vstack(run_batches(distances, batches, options.get("n_jobs"), "Bootstrap"))
+    return sandwich.blanked(np.nanquantile(resampled, 1 - alpha, axis=0, method="higher"), estimates)

@@ -1,0 +1,254 @@
+"""Global Fréchet regression models, from a formula or from arrays."""
+
+import sys
+from collections import ChainMap
+from typing import Any, Self
+
+from frechetreg.data import ModelData
+from frechetreg.exceptions import InputError, check_choice, check_count, check_number, warn
+from frechetreg.fitting import Fit, Sample
+from frechetreg.folds import DEFAULT_FOLDS, Folds
+from frechetreg.formula import read_formula
+from frechetreg.inference.covariance import choose_covariance
+from frechetreg.inputs import read_arrays
+from frechetreg.results.linear import FrechetResults
+from frechetreg.results.theta import cross_validate_directions
+from frechetreg.spaces import Space, as_space
+from frechetreg.spaces.base import MAXITER, TOL
+from frechetreg.weights.linear import GlobalRule
+from frechetreg.weights.spectrum import Spectrum
+from frechetreg.weights.theta import ThetaRule
+
+
+def caller_scope() -> ChainMap[str, Any]:
+    """The names visible where the function that calls this one was called."""
+    frame = sys._getframe(2)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+class Model:
+    """Responses in a space and their predictors, validated and copied."""
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        space: Space | str = "euclidean",
+        *,
+        weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        self.data = read_arrays(endog, exog, as_space(space), weights=weights, missing=missing)
+
+    @classmethod
+    def _of(cls, data: ModelData) -> Self:
+        model = cls.__new__(cls)
+        model.data = data
+        return model
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__}: {self.data.response} in {self.space!r}, {len(self.data.rows):,} rows>"
+        )
+
+    @property
+    def space(self) -> Space:
+        """The response space, sized for the data."""
+        return self.data.space
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The design's columns, the intercept first."""
+        return ["Intercept", *self.data.predictors.names]
+
+    @property
+    def endog_names(self) -> list[Any]:
+        """The response's entries."""
+        return self.space.entry_names()
+
+    def _sample(self, tol: float, maxiter: int, clusters: Any = None) -> Sample:
+        check_number("tol", tol)
+        check_count("maxiter", maxiter, 1)
+        rows = self.data.rows
+        if clusters is not None:
+            rows = rows.with_clusters(self.data.align(clusters, "groups"))
+        return Sample(self.space, rows, tol, maxiter)
+
+    def _folds(self, cv: Any, groups: Any, gap: int | None, seed: Any) -> Folds:
+        labels = None if groups is None else self.data.align(groups, "groups")
+        return Folds(len(self.data.rows), cv, labels, gap, seed)
+
+
+class FrechetOLS(Model):
+    """Global Fréchet regression on arrays.
+
+    Parameters
+    ----------
+    endog : n objects
+        In the form that the space takes, such as (n, q) vectors or (n, d, d) matrices.
+    exog : (n, m) array or frame
+        There is always an intercept; a constant column is taken as that intercept.
+    space : Space or its lower-case name
+    weights : (n,) array, optional
+        Case weights, as in weighted least squares.
+    missing : "raise" or "drop"
+        What to do with incomplete rows.
+
+    Examples
+    --------
+    >>> import frechetreg as fr
+    >>> fr.FrechetOLS([[0, 1], [1, 3], [2, 5], [3, 7]], [0, 1, 2, 3]).fit().predict([[4]]).round(6)
+    array([[4., 9.]])
+    """
+
+    def fit(
+        self,
+        method: str = "global",
+        *,
+        tau: float | str | None = None,
+        eps: float | None = None,
+        cov_type: str = "HC3",
+        cov_kwds: dict[str, Any] | None = None,
+        tol: float = TOL,
+        maxiter: int = MAXITER,
+        cv: Any = DEFAULT_FOLDS,
+        groups: Any = None,
+        gap: int | None = None,
+        seed: Any = 0,
+    ) -> FrechetResults:
+        """Fit the model.
+
+        Parameters
+        ----------
+        method : "global", "multilabel" or "denoised"
+            Only "global" estimates the conditional Fréchet mean. The others are the paper's ζ̂ and Λ̂.
+        tau : float or "cv", optional
+            Θ keeps the directions with 1/σ ≥ tau. By default "cv" under "denoised", and 0 otherwise.
+        eps : float, optional
+            Added to each of Θ's singular values; by default 1e-8/σ₁.
+        cov_type : str
+            "HC0" to "HC3", "cluster", "HAC", "bootstrap", "nonrobust" or "fixed_weights".
+        cov_kwds : dict, optional
+            `groups` for "cluster"; `maxlags` for "HAC"; `groups`, `n_resamples`, `seed` and `n_jobs`
+            for "bootstrap".
+        tol, maxiter
+            When the solver stops, in a curved space.
+        cv, groups, gap, seed
+            For tau="cv"; see `FrechetResults.cv_error`.
+
+        Returns
+        -------
+        FrechetResults
+        """
+        check_choice("method", method, ("global", "multilabel", "denoised"))
+        tau, eps = _threshold(method, tau, eps)
+        kind, name, options = choose_covariance(cov_type, cov_kwds)
+        if kind.pooled and not (self.space.flat and method == "global"):
+            raise InputError("cov_type='nonrobust' needs a flat space and method='global'. Use 'HC3'.")
+        clusters = options.get("groups")
+        sample = self._sample(tol, maxiter, clusters)
+        if clusters is not None:
+            options["groups"] = True  # The rows hold the codes from here on.
+
+        fit = sample.fit(GlobalRule.learn)
+        design = fit.rule.design
+        if design.rank >= len(sample) and len(sample) > 1:
+            raise InputError(
+                f"The design has rank {design.rank} with the intercept, on {len(sample)} rows, which leaves "
+                "nothing to estimate the noise from. Use fit_regularized(), or fewer predictors."
+            )
+        if len(sample) == 1:
+            raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
+        covariance = kind(name, options, sample.rows, design)
+
+        cv_errors = None
+        if method != "global" or tau is None:
+            spectrum = Spectrum.learn(fit.rule, sample.coordinates, eps)
+            rule = ThetaRule.on(fit.rule, spectrum, sample.coordinates)
+            if tau is None:
+                folds = self._folds(
+                    cv,
+                    clusters if groups is None else groups,
+                    covariance.maxlags if gap is None else gap,
+                    seed,
+                )
+                cv_errors = cross_validate_directions(Fit(sample, rule), folds)
+                tau = spectrum.keeping(int(cv_errors.argmin())).tau
+            if method != "global":
+                fit = Fit(sample, rule.with_spectrum(spectrum.thresholded(tau)))
+
+        if not self.space.flat:
+            fit.anchors(design.mean[None])  # One solve, so that `converged` means something at once.
+        results = FrechetResults(self, fit, method, covariance, (tau, eps), cv_errors)
+        if method != "global":
+            _warn_about_theta(results)
+        return results
+
+
+def _threshold(method: str, tau: Any, eps: Any) -> tuple[float | None, float | None]:
+    """Checked values, with None for a tau to cross-validate."""
+    if eps is not None:
+        check_number("eps", eps, closed=True)
+    by_cv = isinstance(tau, str) and tau == "cv"
+    if tau is not None and not by_cv:
+        check_number("tau", tau, closed=True)
+    if method == "multilabel":
+        if tau or eps:
+            warn("method='multilabel' has no threshold, so tau and eps are ignored. Use method='denoised'.")
+        return 0.0, 0.0
+    return (None if by_cv or (tau is None and method == "denoised") else float(tau or 0)), eps
+
+
+def _warn_about_theta(results: FrechetResults) -> None:
+    theta = results.theta
+    if theta.cv_errors is not None and not theta.rank:
+        warn(
+            "Cross-validation keeps no direction of Θ, so this is the global fit. A number for tau forces "
+            "the denoised estimator; fit_regularized() denoises."
+        )
+    if theta.retains_noise:
+        warn(
+            f"Θ retains directions beyond the {theta.tested_rank} that the rank test finds. They are noise, so "
+            "this estimator has no limit and its errors do not shrink with n. Use method='global'."
+        )
+
+
+def frechet_ols(
+    formula: str,
+    data: Any,
+    space: Space | str = "euclidean",
+    *,
+    by: Any = None,
+    weights: Any = None,
+    missing: str = "drop",
+) -> FrechetOLS:
+    """Global Fréchet regression from a formula.
+
+    Parameters
+    ----------
+    formula : str
+        Such as "y1 + y2 ~ x1 + x2" or 'cols("q_*") ~ x'.
+    data : pandas or polars frame, or dict of columns
+    space : Space or its lower-case name
+    by : column name, list of names or array, optional
+        For long data: each group of readings becomes one object, and one row of the model.
+    weights : column name or array, optional
+        Case weights, as in weighted least squares.
+    missing : "drop" or "raise"
+        What to do with incomplete rows.
+
+    Returns
+    -------
+    FrechetOLS
+
+    Examples
+    --------
+    >>> import frechetreg as fr
+    >>> model = fr.frechet_ols("bill_length_mm + bill_depth_mm ~ species + sex", fr.datasets.load_penguins())
+    >>> round(model.fit().rsquared, 2)
+    0.82
+    """
+    scope = caller_scope()
+    return FrechetOLS._of(
+        read_formula(formula, data, as_space(space), by=by, weights=weights, missing=missing, scope=scope)
+    )

@@ -1,0 +1,214 @@
+"""What the results of every estimator share: fitted objects, residuals and measures of fit."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, check_size
+from frechetreg.data import ModelData
+from frechetreg.exceptions import UnavailableError, listing, warn
+from frechetreg.fitting import Fit
+from frechetreg.folds import DEFAULT_FOLDS, Folds
+from frechetreg.inference.conformal import out_of_fold_squares
+from frechetreg.inference.influence import Estimates, View
+from frechetreg.inference.sandwich import Sandwich
+from frechetreg.results.prediction import Prediction
+from frechetreg.results.queries import Queries
+from frechetreg.spaces import Space
+
+if TYPE_CHECKING:
+    from frechetreg.summary.page import Summary
+
+
+class BaseResults(ABC):
+    """A fitted Fréchet regression. Every quantity is computed on first use.
+
+    Attributes
+    ----------
+    model : the model that was fitted
+    method : the estimator's name
+    """
+
+    #: What cross-validation respects unless told otherwise.
+    _default_groups: Array | None = None
+    _default_gap: int | None = None
+
+    def __init__(self, model: Any, fit: Fit[Any], method: str) -> None:
+        self.model, self.method = model, method
+        self._data: ModelData = model.data
+        self._fit = fit
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.method} fit in {self.space!r}, {self.nobs:,} rows; see .summary()>"
+
+    @abstractmethod
+    def summary(self) -> "Summary":
+        """The fit on one page, as text, HTML, LaTeX or CSV."""
+
+    @property
+    def space(self) -> Space:
+        """The response space, sized for the data."""
+        return self._data.space
+
+    @property
+    def nobs(self) -> int:
+        """Rows that were fitted; under `by`, groups."""
+        return len(self._fit.sample)
+
+    @property
+    def converged(self) -> bool:
+        """Has every solve so far converged? Always so in a flat space."""
+        return self._fit.sample.log.converged
+
+    @property
+    def n_iter(self) -> int:
+        """The most iterations that a solve has taken so far; 0 where the mean has a closed form."""
+        return self._fit.sample.log.n_iter
+
+    # ---- Prediction
+
+    def predict(self, new: Any = None) -> Any:
+        """Fitted Fréchet means.
+
+        Parameters
+        ----------
+        new : frame, dict, Series or (k, m) array, optional
+            Predictor values, in the form that the model was given them. The training rows by default.
+
+        Returns
+        -------
+        One object of the space for each row, in order; NaN for a row with a missing value.
+        """
+        if new is None:
+            return self.fittedvalues
+        queries = self._queries(new)
+        return self.space.assemble(queries.spread(self._fit.entries(queries.exog)), queries.index)
+
+    def get_prediction(self, new: Any = None) -> Prediction:
+        """Fitted Fréchet means with their errors, intervals, bands and regions. `new` is as in `predict`."""
+        return Prediction(self, self._queries(new))
+
+    def frechet_weights(self, new: Any = None) -> Any:
+        """(k, n) the signed weight of each training row in each fit. Each row sums to 1."""
+        queries = self._queries(new)
+        check_size("frechet_weights", (len(queries.known), self.nobs), "Ask for fewer rows at a time.")
+        training = self._fit.sample.coordinates.whole("frechet_weights")
+        weights = queries.spread(self._fit.rule.weights(queries.exog, training))
+        if queries.index is None:
+            return weights
+        return pd.DataFrame(weights, index=queries.index, columns=self._data.index)
+
+    def _queries(self, new: Any) -> Queries:
+        if new is None:
+            exog, index = (
+                self._fit.sample.rows.whole("Prediction at the training rows").exog,
+                self._data.index,
+            )
+        else:
+            exog, index = self._data.predictors.transform(new)
+        known = ~np.isnan(exog).any(axis=1)
+        complete = np.flatnonzero(known)
+        undetermined = complete[~self._fit.rule.determines(exog if known.all() else exog[known])]
+        if len(undetermined):
+            labels = listing(undetermined if index is None else index[undetermined])
+            warn(f"Row {labels} has no fit and is NaN: {self._fit.rule.undetermined_reason}.")
+            known[undetermined] = False
+        return Queries(exog if known.all() else exog[known], known, index)
+
+    @property
+    def _sandwich(self) -> Sandwich:
+        raise self._no_inference()
+
+    def _estimates(self, exog: Array, anchors: Array, view: View) -> Estimates:
+        """The fits at these queries, for inference."""
+        raise self._no_inference()
+
+    def _no_inference(self) -> UnavailableError:
+        return UnavailableError(
+            "A shrunken fit is biased, so it has no standard errors, intervals or tests. "
+            "Use fit() for those, or prediction_radius() for this fit's prediction regions."
+        )
+
+    # ---- Fit
+
+    @cached_property
+    def _fitted_entries(self) -> Array:
+        if self.space.flat:
+            return self._fit.entries(self._fit.sample.rows.whole("fittedvalues").exog)
+        return self.space.decode(self._fit.training_anchors.copy())
+
+    @cached_property
+    def fittedvalues(self) -> Any:
+        """The fit at each training row. In a curved space this takes time in proportion to n²."""
+        return self.space.assemble(self._fitted_entries, self._data.index)
+
+    @cached_property
+    def resid(self) -> Any:
+        """Response less fit, entry by entry; in a curved space, the velocity from the fit to the response."""
+        space, points = self.space, self._fit.sample.rows.whole("resid").points
+        if space.flat:
+            entries = space.decode(points.copy()) - self._fit.entries(self._fit.sample.block.exog)
+        else:
+            fitted = space.project(self._fit.training_anchors)
+            entries = space.differential(fitted, space.log(fitted, points[:, None]))[:, 0]
+        return space.assemble(entries, self._data.index)
+
+    @cached_property
+    def resid_distance(self) -> Any:
+        """(n,) distance from each response to its fit."""
+        return self._by_row(np.sqrt(self._fit.squared_residuals), "resid_distance")
+
+    def _by_row(self, values: Array, name: str) -> Any:
+        return values if self._data.index is None else pd.Series(values, index=self._data.index, name=name)
+
+    @cached_property
+    def frechet_mean(self) -> Any:
+        """The object nearest to all responses, predictors ignored."""
+        entries = self.space.decode(self._fit.sample.mean_anchor.copy())[0]
+        return self.space.assemble_one(entries, self._data.index is not None)
+
+    @property
+    def frechet_variance(self) -> float:
+        """Mean squared distance from the responses to their Fréchet mean."""
+        squares, weight = self._fit.sample.total_squares
+        return float(squares / weight)
+
+    @property
+    def ssr(self) -> float:
+        """Weighted sum of squared distances from the responses to their fits."""
+        return float(self._fit.residual_squares)
+
+    @property
+    def rsquared(self) -> float:
+        """1 − Σd²(Y, fit) / Σd²(Y, Fréchet mean); 1 if all responses are the same."""
+        sample = self._fit.sample
+        if self.frechet_variance <= 1e-28 * np.vdot(sample.mean_anchor, sample.mean_anchor):
+            return 1.0
+        return 1 - self.ssr / float(sample.total_squares[0])
+
+    def cv_error(
+        self, cv: Any = DEFAULT_FOLDS, groups: Any = None, gap: int | None = None, seed: Any = 0
+    ) -> float:
+        """Mean squared distance from each response to a fit made without it, with this fit's tuning.
+
+        Parameters
+        ----------
+        cv : int, scikit-learn splitter or (train, test) pairs of positions
+        groups : column name or array, optional
+            Rows to hold out together. By default, a cluster covariance's groups.
+        gap : int, optional
+            Hold out consecutive rows, and leave this many unused on each side. By default, HAC's lags.
+        seed : int
+        """
+        squares = out_of_fold_squares(self._fit, self._folds(cv, groups, gap, seed))
+        known = ~np.isnan(squares)
+        if not known.any():
+            raise UnavailableError("No held-out row can be predicted from the others. Use more folds.")
+        return float(np.average(squares[known], weights=self._fit.sample.block.raw_weights[known]))
+
+    def _folds(self, cv: Any, groups: Any, gap: int | None, seed: Any) -> Folds:
+        labels = self._default_groups if groups is None else self._data.align(groups, "groups")
+        return Folds(self.nobs, cv, labels, self._default_gap if gap is None else gap, seed)

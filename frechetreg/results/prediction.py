@@ -1,0 +1,239 @@
+"""Fitted Fréchet means with their uncertainty."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array
+from frechetreg.exceptions import InputError, check_count, check_number
+from frechetreg.folds import DEFAULT_FOLDS
+from frechetreg.inference.conformal import PredictionBalls
+from frechetreg.inference.influence import Differences, Estimates, Mapped
+from frechetreg.inference.metric_balls import bootstrap_radii
+from frechetreg.results.queries import Queries
+from frechetreg.spaces.base import Spread
+
+if TYPE_CHECKING:
+    from frechetreg.results.base import BaseResults
+
+
+class Interval(NamedTuple):
+    """Edges, each shaped like the estimate."""
+
+    lower: Any
+    upper: Any
+
+
+class DensityBand(NamedTuple):
+    """(k, S) arrays: response values, the fitted densities there, and simultaneous edges."""
+
+    support: Array
+    density: Array
+    lower: Array
+    upper: Array
+
+
+class _Uncertain:
+    """k estimates shaped like the space's objects, with errors and intervals."""
+
+    def __init__(self, results: "BaseResults", queries: Queries) -> None:
+        self._results, self._queries, self._space = results, queries, results.space
+
+    _entries: Array
+    _estimates: Estimates
+
+    def _edges(self, se: Array, critical: Array) -> tuple[Array, Array]:
+        return self._entries - critical * se, self._entries + critical * se
+
+    def _objects(self, entries: Array) -> Any:
+        return self._space.assemble(self._queries.spread(entries), self._queries.index)
+
+    @cached_property
+    def _se(self) -> Array:
+        return self._results._sandwich.standard_errors(self._estimates).reshape(self._entries.shape)
+
+    @cached_property
+    def cov(self) -> Array:
+        """(k, D, D) covariance of each row's D entries."""
+        if not len(self._entries):
+            return self._queries.spread(np.empty((0, *[self._entries.shape[1]] * 2)))
+        return self._queries.spread(self._results._sandwich.covariances(self._estimates))
+
+    def _interval(self, alpha: float, seed: int | None) -> tuple[Array, Array]:
+        sandwich, se = self._results._sandwich, self._se
+        if seed is None and sandwich.covariance.maxlags is None:
+            critical = np.full((len(se), 1), sandwich.critical_value(alpha))
+        else:
+            se, critical = sandwich.band(self._estimates, se, alpha, seed)
+        if not len(se):
+            return se, se
+        unknown = np.isnan(se)
+        lower, upper = self._edges(np.where(unknown, 0, se), critical)
+        return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
+
+    def conf_int(self, alpha: float = 0.05) -> Interval:
+        """Intervals that each cover their own entry with probability 1 − alpha."""
+        return Interval(*map(self._objects, self._interval(alpha, None)))
+
+    def conf_band(self, alpha: float = 0.05, seed: int = 0) -> Interval:
+        """Intervals that cover all entries of a row at once with probability 1 − alpha."""
+        check_count("seed", seed, 0)
+        return Interval(*map(self._objects, self._interval(alpha, seed)))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Estimate, error and pointwise interval, with one line for each row and entry."""
+        queries = self._queries
+        rows = pd.RangeIndex(len(queries.known)) if queries.index is None else queries.index.to_flat_index()
+        index = pd.MultiIndex.from_product(
+            [rows, self._space.entry_names()], names=[rows.name or "row", "response"]
+        )
+        columns = (self._entries, self._se, *self._interval(alpha, None))
+        names = ("mean", "mean_se", "mean_ci_lower", "mean_ci_upper")
+        return pd.DataFrame(
+            {n: queries.spread(c).ravel() for n, c in zip(names, columns, strict=True)}, index
+        )
+
+
+class Prediction(_Uncertain):
+    """Fits at k queries, from `get_prediction`.
+
+    Examples
+    --------
+    >>> import frechetreg as fr
+    >>> results = fr.frechet_ols("bill_length_mm + bill_depth_mm ~ species", fr.datasets.load_penguins()).fit()
+    >>> results.get_prediction({"species": ["Gentoo"]}).conf_band().lower.round(1)
+       bill_length_mm  bill_depth_mm
+    0            46.9           14.8
+    """
+
+    @cached_property
+    def _anchors(self) -> Array:
+        return self._results._fit.anchors(self._queries.exog)
+
+    @cached_property
+    def _entries(self) -> Array:  # type: ignore[override]
+        if not len(self._anchors):
+            return self._results._fit.entries(self._queries.exog)
+        return self._space.decode(self._anchors.copy())
+
+    @property
+    def _centres(self) -> Array:
+        """The anchors that intervals and balls are built round."""
+        return self._anchors
+
+    @cached_property
+    def _estimates(self) -> Estimates:  # type: ignore[override]
+        return self._results._estimates(self._queries.exog, self._centres, "entries")
+
+    @cached_property
+    def _tangents(self) -> Estimates:
+        return self._results._estimates(self._queries.exog, self._centres, "tangents")
+
+    @cached_property
+    def predicted_mean(self) -> Any:
+        """The fitted objects."""
+        return self._objects(self._entries.copy())
+
+    @cached_property
+    def se_mean(self) -> Any:
+        """Standard error of each entry. At a boundary of the space, that of the fit before projection."""
+        return self._objects(self._se.copy())
+
+    def _edges(self, se: Array, critical: Array) -> tuple[Array, Array]:
+        sample = self._results._fit.sample
+        spread = Spread(se, critical, self._estimates.effective_n[:, None], sample.point_totals, len(sample))
+        return self._space.interval(self._centres, spread)
+
+    def density_band(self, alpha: float = 0.05, support: Any = None, seed: int = 0) -> DensityBand:
+        """Fitted densities with simultaneous bands, by the delta method on the log scale.
+
+        Parameters
+        ----------
+        alpha : float
+        support : (S,) array, optional
+            Response values. By default each row gets its own, across the bulk of its distribution.
+        seed : int
+        """
+        if not len(self._centres):
+            raise InputError("No row has a fit, so there is no density. Fill in the missing predictors.")
+        sandwich, bands = self._results._sandwich, []
+        for row, anchor in enumerate(self._centres):
+            values, density, jacobian = self._space.density_map(anchor, support)
+            logs = Mapped(self._tangents[row : row + 1], jacobian / np.where(density > 0, density, np.inf))
+            se, critical = sandwich.band(logs, sandwich.standard_errors(logs), alpha, seed)
+            factor = np.exp(np.minimum(critical * se, 700))[0]
+            bands.append((values, density, density / factor, density * factor))
+        return DensityBand(*(self._queries.spread(np.array(part)) for part in zip(*bands, strict=True)))
+
+    def confidence_radius(self, alpha: float = 0.05) -> Array:
+        """(k,) radii of balls round the fits that hold the true fit with probability 1 − alpha."""
+        sandwich, space = self._results._sandwich, self._space
+        if not len(self._anchors):
+            return self._queries.spread(np.empty(0))
+        if not space.numeric:
+            return self._queries.spread(bootstrap_radii(self._tangents, sandwich, alpha))
+        radii = sandwich.radii(self._tangents, alpha)
+        if self._centres is not self._anchors:
+            radii += np.sqrt(
+                space.squared_distance(space.project(self._anchors), space.project(self._centres))
+            )
+        return self._queries.spread(radii)
+
+    def contains(self, objects: Any, alpha: float = 0.05) -> Array:
+        """(k,) booleans: is each object inside its row's confidence ball? One object is tried in every row."""
+        space, known = self._space, self._queries.known
+        points = space.encode_like(space.as_batch(objects)[0])
+        if len(points) not in (1, len(known)):
+            raise InputError(
+                f"There are {len(points)} objects for {len(known)} rows. Give one, or one a row."
+            )
+        points = np.broadcast_to(points, (len(known), points.shape[1]))[known]
+        distances = np.sqrt(space.squared_distance(space.project(self._anchors), points))
+        return self._queries.spread(distances) <= self.confidence_radius(alpha)
+
+    def prediction_radius(
+        self,
+        alpha: float = 0.05,
+        *,
+        cv: Any = DEFAULT_FOLDS,
+        groups: Any = None,
+        gap: int | None = None,
+        seed: Any = 0,
+    ) -> Array:
+        """(k,) radii of balls round the fits that hold a new response with probability 1 − alpha.
+
+        Infinite if there are fewer than 1/alpha − 1 rows. `cv`, `groups`, `gap` and `seed` are as in `cv_error`.
+        """
+        check_number("alpha", alpha, 0, 1)
+        balls = PredictionBalls.calibrate(self._results._fit, self._results._folds(cv, groups, gap, seed))
+        return self._queries.spread(balls.radii(self._queries.exog, alpha))
+
+
+class Contrast(_Uncertain):
+    """Entry-by-entry differences between fits at k pairs of queries, from `get_contrast`."""
+
+    def __init__(self, first: Prediction, second: Prediction) -> None:
+        count, other = len(first._queries.known), len(second._queries.known)
+        if count != other and 1 not in (count, other):
+            raise InputError(f"Cannot pair {count} rows with {other} reference rows. Give one, or one a row.")
+        known = first._queries.known & second._queries.known
+        mine, theirs = (
+            np.broadcast_to(np.cumsum(side._queries.known) - 1, known.shape)[known]
+            for side in (first, second)
+        )
+        index = (first if count >= other else second)._queries.index
+        super().__init__(first._results, Queries(first._queries.exog[mine], known, index))
+        self._entries = first._entries[mine] - second._entries[theirs]
+        self._estimates = Differences(first._estimates[mine], second._estimates[theirs])
+
+    @property
+    def difference(self) -> Any:
+        """Fit less reference fit."""
+        return self._objects(self._entries.copy())
+
+    @property
+    def se(self) -> Any:
+        """Its standard errors."""
+        return self._objects(self._se.copy())

@@ -1,0 +1,1 @@
+"""Weight rules: from predictors to the signed weights of a Fréchet mean."""

@@ -1,0 +1,155 @@
+"""An orthonormal basis for the intercept and the predictors, learned block by block."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from frechetreg.arrays import Array, squared_norms
+from frechetreg.rows import Block, Rows
+
+#: A column is aliased if this little of its spread is left after the earlier ones, as in R's `lm`.
+ALIAS_TOLERANCE = 1e-7
+ROUNDING = 8 * np.finfo(float).eps
+#: Above this the Gram matrix would lose more than three digits, so the rows are factored instead.
+MAX_GRAM_INFLATION = 1e3
+
+
+def augment(exog: Array, origin: Array) -> Array:
+    """[1, exog − origin], in the memory order of `exog`."""
+    by_column = exog.strides[0] < exog.strides[1]
+    augmented = np.empty((len(exog), len(origin) + 1), order="F" if by_column else "C")
+    augmented[:, 0] = 1
+    np.subtract(exog, origin, out=augmented[:, 1:])
+    return augmented
+
+
+def orthonormalise(columns: Array, floors: Array) -> tuple[Array, Array]:
+    """A basis for the columns, taken in order, and which of them had more than its floor left to add."""
+    basis = np.empty((min(columns.shape), len(columns)))
+    kept = np.zeros(columns.shape[1], dtype=bool)
+    rank = 0
+    for position, column in enumerate(columns.T):
+        for _ in range(2):  # The second sweep removes the first one's rounding.
+            column = column - (basis[:rank] @ column) @ basis[:rank]
+        norm = np.linalg.norm(column)
+        if norm > floors[position]:
+            basis[rank], kept[position] = column / norm, True
+            rank += 1
+            if rank == len(basis):
+                break
+    return basis[:rank].T, kept
+
+
+@dataclass(frozen=True)
+class Design:
+    """Maps predictors x to u(x) = [1, x − origin] @ whitening, with Σ wᵢ uᵢ uᵢᵀ = I and u₀ constant.
+
+    A fit or a coefficient is then a *functional*: a vector that multiplies the coefficients on u.
+
+    Attributes
+    ----------
+    origin : (m,) a point among the data, subtracted so that large offsets cost no precision
+    root : (r, m + 1) with [1, x − origin] = u(x) @ root on the training rows
+    whitening : (m + 1, r), zero in the rows of aliased columns
+    kept : (m + 1,) booleans, unset for aliased columns
+    """
+
+    origin: Array
+    root: Array
+    whitening: Array
+    kept: Array
+
+    @classmethod
+    def learn(cls, rows: Rows, origin: Array, gram: Array | None) -> "Design":
+        """From the weighted Gram matrix of [1, x − origin] where that is accurate, else from the rows."""
+        if gram is not None:
+            root, failed = lapack.dpotrf(gram)
+            if not failed:
+                whitening = lapack.dtrtri(root)[0]
+                inflation = squared_norms(whitening) * gram.diagonal()
+                above_rounding = root.diagonal()[1:] > ROUNDING * root[0, 0] * np.abs(origin)
+                if inflation.max() < MAX_GRAM_INFLATION and above_rounding.all():
+                    return cls(origin, root, whitening, np.ones(len(root), dtype=bool))
+
+        triangle = rows.reduce(
+            lambda block: np.linalg.qr(block.whitened(augment(block.exog, origin)), mode="r"),
+            lambda first, second: np.linalg.qr(np.vstack([first, second]), mode="r"),
+        )
+        basis, kept = orthonormalise(triangle, cls._floors(triangle, origin))
+        root = basis.T @ triangle
+        root[1:, 0] = 0
+        whitening = np.zeros(root.shape[::-1])
+        whitening[kept] = lapack.dtrtri(np.triu(root[:, kept]))[0]
+        return cls(origin, root, whitening, kept)
+
+    @staticmethod
+    def _floors(root: Array, origin: Array) -> Array:
+        size = np.abs(root[0]) + abs(root[0, 0]) * np.abs(np.append(0, origin))
+        return ALIAS_TOLERANCE * np.linalg.norm(root[1:], axis=0) + ROUNDING * size
+
+    @property
+    def rank(self) -> int:
+        """Of the design, intercept included."""
+        return len(self.root)
+
+    @property
+    def total_weight(self) -> float:
+        return self.root[0, 0] ** 2
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.origin + self.root[0, 1:] / self.root[0, 0]
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.linalg.norm(self.root[1:, 1:], axis=0) / self.root[0, 0]
+
+    def basis(self, exog: Array) -> Array:
+        """(k, r) functionals for the fits at these predictor values."""
+        return augment(exog, self.origin) @ self.whitening
+
+    def orthonormal(self, block: Block) -> Array:
+        """(n, r) the block's share of a matrix with orthonormal columns."""
+        return block.whitened(self.basis(block.exog))
+
+    def mass(self, functionals: Array) -> Array:
+        """(k, 1) what each functional's weights sum to: 1 for a fit, 0 for a slope."""
+        return functionals[:, :1] * self.root[0, 0]
+
+    @cached_property
+    def coefficient_functionals(self) -> Array:
+        """(m + 1, r) functionals for the intercept and the slopes; zero for aliased ones."""
+        functionals = self.whitening.copy()
+        functionals[0] -= self.origin @ self.whitening[1:]
+        return functionals
+
+    def determines(self, queries: Array) -> Array:
+        """Do the queries keep the exact relations that the training rows have?"""
+        if self.kept.all():
+            return np.ones(len(queries), dtype=bool)
+        augmented = augment(queries, self.origin)
+        basis = augmented @ self.whitening
+        departure = np.abs(augmented - basis @ self.root)[:, ~self.kept]
+        allowed = 100 * self._floors(self.root, self.origin)[~self.kept]
+        return (departure <= np.linalg.norm(basis, axis=1)[:, None] * allowed).all(axis=1)
+
+    def added_span(self, columns: list[int], given: list[int]) -> Array:
+        """(r, df) orthonormal functionals for what `columns` add to the intercept and the columns `given`."""
+        if self.kept.all() and 1 + len(given) + len(columns) == self.rank:
+            return np.linalg.qr(self.whitening[1:][columns].T)[0]
+        order = np.array([-1, *given, *columns], dtype=int) + 1
+        basis, kept = orthonormalise(self.root[:, order], self._floors(self.root, self.origin)[order])
+        return basis[:, kept[: 1 + len(given)].sum() :]
+
+    def variance_inflation(self) -> Array:
+        """(m,) each slope's variance over what it would be with uncorrelated predictors; NaN if aliased."""
+        inflation = squared_norms(self.whitening[1:]) * self.sd**2 * self.total_weight
+        return np.where(self.kept[1:], inflation, np.nan)
+
+    def condition_indices(self) -> Array:
+        """Largest singular value of the centred, scaled, unaliased predictors over each one, ascending."""
+        columns = self.root[1:, 1:][:, self.kept[1:]]
+        strengths = np.linalg.svd(columns / np.linalg.norm(columns, axis=0), compute_uv=False)
+        return strengths[:1] / strengths
