@@ -26,11 +26,14 @@ def linearised_density(
     _refuse_atoms(quantiles, levels, bounds)
     inner = np.flatnonzero((levels > 0) & (levels < 1))
     if len(inner) < 5:
-        raise UnavailableError("A density needs quantiles at 5 or more levels inside (0, 1). Use a finer grid.")
+        raise UnavailableError(
+            "A density needs quantiles at 5 or more levels inside (0, 1). Use a finer grid."
+        )
     used = inner[np.linspace(0, len(inner) - 1, min(len(inner), MOST_LEVELS)).round().astype(int)]
     knots, scores = quantiles[used], ndtri(levels[used])
     if support is None:
-        support = np.linspace(*np.interp([0.05, 0.95], levels[used], knots), 101)
+        low, high = np.interp([0.05, 0.95], levels[used], knots)
+        support = np.linspace(low, high, 101)
     if support[0] < knots[0] or support[-1] > knots[-1]:
         raise InputError(
             f"support runs from {support[0]:g} to {support[-1]:g}, but the fitted quantiles only from "
@@ -78,7 +81,9 @@ def _refuse_atoms(quantiles: Array, levels: Array, bounds: tuple[float, float]) 
 def _roughness(slopes: Array, widths: Array) -> float:
     """Typical relative noise in the slopes, for cells of unit width. A few sharp features don't count."""
     before, here, after = slopes[:-2], slopes[1:-1], slopes[2:]
-    return np.quantile(np.abs(before - 2 * here + after) / (before + here + after) * np.sqrt(widths[1:-1]), 0.6)
+    return np.quantile(
+        np.abs(before - 2 * here + after) / (before + here + after) * np.sqrt(widths[1:-1]), 0.6
+    )
 
 
 def _smoothed(slopes: Array, scores: Array, widths: Array, noise: float) -> tuple[Array, Array]:
