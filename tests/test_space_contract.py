@@ -148,8 +148,7 @@ def test_transport_keeps_lengths_and_reverses_the_way_there(case):
     assert_allclose(np.linalg.norm(carried, axis=1), np.linalg.norm(residuals, axis=1), rtol=1e-9)
     there = space.log(points, target[None, None])[:, 0]
     back = space.log(target[None], points[None])[0]
-    approximate = case.name in ("bures", "gaussian")
-    assert_allclose(space.transport(points, target, there), -back, atol=0.1 if approximate else 1e-7)
+    assert_allclose(space.transport(points, target, there), -back, atol=1e-7)
 
 
 @numeric_spaces

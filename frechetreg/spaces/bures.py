@@ -4,6 +4,7 @@ import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.spaces.curved_matrices import CurvedMatrices
+from frechetreg.spaces.great_circles import normalise
 from frechetreg.spaces.matrices import (
     as_matrices,
     as_rows,
@@ -78,7 +79,7 @@ class Bures(CurvedMatrices):
         alignment = Alignment(states, factorise(as_matrices(projected)))
         steps, basis = alignment.logs(), states[:, None, :-1]
         if alignment.frame.null.any():
-            # Beyond the boundary, roots count as negative: the anchors', and those of points that are anchors.
+            # Past the boundary roots count as negative, also for points that are themselves anchors.
             beyond = basis.mT @ matrix_power(as_matrices(projected - points), 0.5) @ basis
             steps -= beyond * alignment.frame.null[:, None]
             diagonals(steps)[:] += shortfall[:, None]
@@ -89,6 +90,11 @@ class Bures(CurvedMatrices):
         basis, alignment = states[:, :-1], Alignment(states, factorise(as_matrices(points))[None])
         hessians = alignment.bend(weights).matrix(alignment.frame.stretch)
         diagonals(hessians)[:] += 1
+        if alignment.frame.null.any():
+            # Where the steps within the anchor's rank do not balance, it lies on a kink.
+            steps = pack(alignment.logs() * ~alignment.frame.null[:, None])
+            imbalance = squared_norms((weights[:, None] @ steps)[:, 0])
+            hessians[imbalance > 1e-10 * np.vecdot(np.abs(weights), squared_norms(steps)) + 1e-20 * squared_norms(states[:, -1])] = np.nan
         return congruent(solve_definite(hessians, congruent(tangents, basis.mT)), basis)
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
@@ -99,10 +105,16 @@ class Bures(CurvedMatrices):
         return as_rows(unpack(congruent(changes, basis)))
 
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
-        """Parallel transport has no closed form, so coordinates are kept.
+        """Parallel transport has no closed form. This is the least rotation that follows the geodesic.
 
-        That is an isometry, respects rotations of the variables, and is exact for matrices that commute.
+        It keeps lengths and angles, and is exact along the geodesic and for matrices that commute.
         """
+        leaving = normalise(self.log(anchors, target[None, None])[:, 0])
+        arriving = -normalise(self.log(target[None], anchors[None])[0])
+        # Between equal matrices the directions are rounding error, and nothing should turn.
+        apart = (np.vecdot(leaving, arriving) > 0) & (squared_norms(anchors - target) > 1e-20 * squared_norms(target))
+        for mirror in (normalise(leaving + arriving), arriving):
+            tangents = tangents - 2 * (apart * np.vecdot(tangents, mirror))[:, None] * mirror
         return tangents
 
 

@@ -54,6 +54,13 @@ class Solution:
     unique: Array
     n_iter: Array
 
+    @classmethod
+    def unsolved(cls, starts: Array) -> "Solution":
+        """Solves that have not begun."""
+        k = len(starts)
+        converged, doubtful, unique = np.zeros(k, bool), np.zeros(k, bool), np.ones(k, bool)
+        return cls(starts.copy(), np.full(k, np.inf), np.zeros(k), converged, doubtful, unique, np.zeros(k, int))
+
     def take(self, rows: Array) -> "Solution":
         """Some of the solves."""
         return Solution(*(field[rows] for field in vars(self).values()))
@@ -137,15 +144,7 @@ def minimise(objective: Objective, starts: Array, weights: Array, tol: float, ma
     by the full Newton step where the Hessian has no negative direction, never by a shortened step.
     """
     k = len(starts)
-    out = Solution(
-        starts.copy(),
-        np.full(k, np.inf),
-        np.zeros(k),
-        converged=np.zeros(k, dtype=bool),
-        doubtful=np.zeros(k, dtype=bool),
-        unique=np.ones(k, dtype=bool),
-        n_iter=np.zeros(k, dtype=int),
-    )
+    out = Solution.unsolved(starts)
     active, trial = np.arange(k), starts
     steps = np.empty((k, 0))
     slopes, sizes, shares = np.zeros((3, k))

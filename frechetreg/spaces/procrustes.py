@@ -152,7 +152,11 @@ class Procrustes(Objective):
             return diagonal * tangents + pack(frame.stretch * bend.times(frame.stretch * unpack(tangents)))
 
         def doubtful() -> Array:
-            return frame.null.any(axis=(1, 2)) & (weights.min(axis=1) < 0) & (not self.barrier)
+            # With positive weights the objective is convex in the matrix. Other minima appear when the
+            # negative ones pull harder on some direction than all the weights do together.
+            negative = np.maximum(-weights, 0)[..., None, None]
+            pulls = diagonals(summed_products(alignment.rotated * negative, alignment.vectors))
+            return ((pulls > frame.roots) | (frame.roots == 0)).any(axis=1) & negative.any(axis=(1, 2, 3))
 
         if states.shape[-1] > DENSE_SIDE:
             return Expansion(value, noise, pack(pull), times, doubtful, unit, diagonal)
@@ -183,29 +187,36 @@ class Procrustes(Objective):
     def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Solution:
         solution = minimise(self, starts, weights, tol, min(maxiter, INTERIOR_ITERATIONS))
         rows = np.flatnonzero(~solution.converged)
-        if len(rows) and maxiter > INTERIOR_ITERATIONS:
-            states, n_iter = self._follow_barrier(starts[rows], weights[rows], maxiter)
-            solution.n_iter[rows] += n_iter
-            solution.put(rows, minimise(self, states, weights[rows], tol, maxiter))
+        if not len(rows) or maxiter <= INTERIOR_ITERATIONS:
+            return solution
+        path = self._follow_barrier(starts[rows], weights[rows], maxiter, to_the_end=False)
+        solution.n_iter[rows] += path.n_iter
+        solution.put(rows, minimise(self, path.states, weights[rows], tol, min(maxiter, 12)))
+        # Singular points leave kinks even within one rank. The barrier rounds those off too.
+        rows = np.flatnonzero(~solution.converged)
+        if len(rows):
+            solution.put(rows, self._follow_barrier(starts[rows], weights[rows], maxiter, to_the_end=True))
         return solution
 
-    def _follow_barrier(self, states: Array, weights: Array, maxiter: int) -> tuple[Array, Array]:
-        """States near the minimisers and of the same rank, and the iterations that took."""
+    def _follow_barrier(self, states: Array, weights: Array, maxiter: int, to_the_end: bool) -> Solution:
+        """Minima as the barrier fades, until their rank is clear or to the end, cut to that rank."""
         stage, active = copy.copy(self), np.arange(len(states))
-        n_iter, ratios = np.zeros(len(states), dtype=int), np.ones_like(states[:, -1])
+        path, ratios = Solution.unsolved(states), np.ones_like(states[:, -1])
         for stage.barrier in BARRIERS:
-            found = minimise(stage, states[active], weights[active], 0.02, min(maxiter, 30))
-            before = states[active, -1]
-            ratios[active] = found.states[:, -1] / np.where(before > 0, before, 1) + (before == 0)
-            states[active] = found.states
-            n_iter[active] += found.n_iter
-            # A root that is on its way to 0 falls in step with the barrier; the others stop moving.
-            decided = (np.abs(ratios[active] - 0.1) < 0.003) | (np.abs(ratios[active] - 1) < 0.03)
-            active = active[~(decided.all(axis=1) & found.converged & (stage.barrier < 2e-5))]
+            before = path.states[active]
+            found = minimise(stage, before, weights[active], 0.02, min(maxiter, 50))
+            path.put(active, found)
+            absent = before[:, -1] == 0
+            ratios[active] = (found.states[:, -1] + absent) / (before[:, -1] + absent)
+            if stage.barrier < 2e-5 and not to_the_end:
+                # A root that is on its way to 0 falls in step with the barrier; the others stop moving.
+                decided = (np.abs(ratios[active] - 0.1) < 0.003) | (np.abs(ratios[active] - 1) < 0.03)
+                active = active[~(decided.all(axis=1) & found.converged)]
             if not len(active):
                 break
-        states[:, -1] *= np.minimum.accumulate(ratios > 0.5, axis=1)
-        return states, n_iter
+        path.states[:, -1] *= np.minimum.accumulate(ratios > 0.5, axis=1)
+        path.doubtful[:] = True
+        return path
 
     def anchors(self, solution: Solution, weights: Array) -> Array:
         """Means, less the square of what the average root falls short of 0 by where they are singular."""
