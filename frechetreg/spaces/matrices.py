@@ -65,16 +65,16 @@ def check_symmetric(matrices: Array) -> Array:
     """Exactly symmetric matrices, which may be the ones given. Refuses asymmetry beyond rounding."""
     if (matrices == matrices.mT).all():
         return matrices
-    gaps, sds = np.abs(matrices - matrices.mT), np.sqrt(np.abs(diagonals(matrices)))
-    gaps -= (RELATIVE_SLACK * sds)[:, :, None] * sds[:, None, :]
-    if gaps.max() > 0:
-        gaps -= RELATIVE_SLACK * np.abs(matrices)
+    symmetric, sds = symmetrised(matrices), np.sqrt(np.abs(diagonals(matrices)))
+    gaps = 2 * np.abs(matrices - symmetric)
+    if gaps.max() > RELATIVE_SLACK * sds.min() ** 2:
+        gaps -= RELATIVE_SLACK * np.maximum(sds[:, :, None] * sds[:, None, :], np.abs(symmetric))
         refuse_rows(
             gaps.max(axis=(1, 2)) > absolute_slack(matrices),
             "The matrix is not symmetric",
             "Fill both triangles, or average it with its transpose.",
         )
-    return symmetrised(matrices)
+    return symmetric
 
 
 def absolute_slack(matrices: Array) -> Array:
@@ -137,7 +137,8 @@ def try_cholesky(matrices: Array) -> Array | None:
 
 def keep_definite(matrices: Array, doubtful: Array) -> Array:
     """Raise the diagonals of the `doubtful` matrices, in place, by just enough to outlast rounding."""
-    diagonals(matrices)[doubtful] *= 1 + 4 * SINGULAR
+    if doubtful.any():
+        diagonals(matrices)[doubtful] *= 1 + 4 * SINGULAR
     return matrices
 
 

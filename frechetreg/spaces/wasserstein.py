@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from frechetreg.arrays import Array, check_size, refuse_nonfinite
-from frechetreg.exceptions import InputError, InputTypeError, refuse_rows
+from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.groups import Groups
 from frechetreg.spaces.base import FlatSpace, Spread
 from frechetreg.spaces.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
@@ -55,7 +55,6 @@ class Wasserstein(FlatSpace):
             if bound is not None and not isinstance(bound, Real):
                 raise InputTypeError(f"{name} must be a number or None, not {bound!r}.")
         self.lower, self.upper = lower, upper
-        self._bounds = (-np.inf if lower is None else float(lower), np.inf if upper is None else float(upper))
         if not self._bounds[0] < self._bounds[1]:
             raise InputError(f"lower={lower} must be less than upper={upper}. Use None for no bound.")
         self._cells = None if self.grid is None else _cells(self.grid)
@@ -69,6 +68,10 @@ class Wasserstein(FlatSpace):
         if self.grid is not None:
             shown.insert(0, f"grid=<{len(self.grid)} levels, {self.grid[0]:g} to {self.grid[-1]:g}>")
         return f"Wasserstein({', '.join(shown)})"
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        return -np.inf if self.lower is None else self.lower, np.inf if self.upper is None else self.upper
 
     @property
     def levels(self) -> Array:
@@ -218,19 +221,20 @@ class Wasserstein(FlatSpace):
         suspect[decreasing_rows(quantiles)] = True
         if not suspect.any():
             return quantiles
-        least, most = quantiles.min(axis=1), quantiles.max(axis=1)
-        slack = RELATIVE_SLACK * (most - least) + decimal_slack(quantiles)
-        slack += 1e-12 * max(most.max(), -least.min())
-        repaired = np.maximum.accumulate(quantiles, axis=1)
-        refuse_rows(
-            (repaired - quantiles).max(axis=1) > slack,
-            "The quantiles decrease",
-            "Put the columns in order of level, or use by= or from_samples() for raw readings.",
-        )
-        remedy = "Correct the data or widen the bound."
-        refuse_rows(least < lower - slack, f"A quantile is below lower={lower:g}", remedy)
-        refuse_rows(most > upper + slack, f"A quantile is above upper={upper:g}", remedy)
-        return repaired.clip(lower, upper, out=repaired)
+        rows, repaired = quantiles[suspect], quantiles.copy(order="K")
+        least, most, rising = rows.min(axis=1), rows.max(axis=1), np.maximum.accumulate(rows, axis=1)
+        slack = RELATIVE_SLACK * (most - least) + decimal_slack(rows) + 1e-12 * np.abs(quantiles[:, -1]).max()
+        order_remedy = "Put the columns in order of level, or use by= or from_samples() for raw readings."
+        bound_remedy = "Correct the data or widen the bound."
+        for excess, problem, remedy in (
+            ((rising - rows).max(axis=1), "The quantiles decrease", order_remedy),
+            (lower - least, f"A quantile is below lower={lower:g}", bound_remedy),
+            (most - upper, f"A quantile is above upper={upper:g}", bound_remedy),
+        ):
+            if (excess > slack).any():
+                raise RowError(np.flatnonzero(suspect)[excess > slack], problem, remedy)
+        repaired[suspect] = rising.clip(lower, upper)
+        return repaired
 
     def coordinate_scale(self) -> Array | float:
         return (self._cells or _default_cells(DEFAULT_LEVELS))[0]
