@@ -5,6 +5,7 @@ from frechetreg.exceptions import ConvergenceWarning, FrechetError, FrechetWarni
 from frechetreg.model import FrechetOLS, frechet_ols
 from frechetreg.results.linear import FrechetResults
 from frechetreg.results.prediction import Prediction
+from frechetreg.results.regularized import RegularizedResults
 from frechetreg.spaces import (
     SPD,
     Correlation,
@@ -39,6 +40,7 @@ __all__ = [
     "Network",
     "Prediction",
     "Product",
+    "RegularizedResults",
     "Simplex",
     "Space",
     "Sphere",

@@ -12,6 +12,8 @@ from frechetreg.formula import read_formula
 from frechetreg.inference.covariance import choose_covariance
 from frechetreg.inputs import read_arrays
 from frechetreg.results.linear import FrechetResults
+from frechetreg.results.regularized import RegularizedResults
+from frechetreg.results.regularized_recipe import Recipe
 from frechetreg.results.theta import cross_validate_directions
 from frechetreg.spaces import Space, as_space
 from frechetreg.spaces.base import MAXITER, TOL
@@ -184,6 +186,46 @@ class FrechetOLS(Model):
             _warn_about_theta(results)
         return results
 
+    def fit_regularized(
+        self,
+        method: str = "spectral",
+        *,
+        alpha: float | str = "cv",
+        n_components: int | str = "cv",
+        budget: float | str = "cv",
+        cv: Any = DEFAULT_FOLDS,
+        groups: Any = None,
+        gap: int | None = None,
+        seed: Any = 0,
+        tol: float = TOL,
+        maxiter: int = MAXITER,
+    ) -> RegularizedResults:
+        """Fit with shrinkage, for predictors that are many, collinear or weak.
+
+        Parameters
+        ----------
+        method : "spectral", "ridge", "pcr" or "friso"
+            The default filters the predictors' components and the cross-covariance's directions, and
+            averages the filters by their cross-validated error. "friso" selects terms.
+        alpha : float or "cv"
+            For "ridge": what is added to the diagonal of the predictors' correlation matrix.
+        n_components : int or "cv"
+            For "pcr": how many principal components of the scaled predictors to keep.
+        budget : float or "cv"
+            For "friso": the sum of the terms' allowances; see `friso_path`.
+        cv, groups, gap, seed
+            The folds, as in `cv_error`. `groups` and `gap` become the results' defaults.
+        tol, maxiter
+            When the solver stops, in a curved space.
+
+        Returns
+        -------
+        RegularizedResults
+        """
+        terms = self.data.predictors.terms
+        recipe = Recipe.checked(method, terms, alpha=alpha, n_components=n_components, budget=budget)
+        return RegularizedResults(self, self._sample(tol, maxiter), recipe, self._folds(cv, groups, gap, seed))
+
 
 def _threshold(method: str, tau: Any, eps: Any) -> tuple[float | None, float | None]:
     """Checked values, with None for a tau to cross-validate."""
@@ -208,8 +250,8 @@ def _warn_about_theta(results: FrechetResults) -> None:
         )
     if theta.retains_noise:
         warn(
-            f"Θ retains directions beyond the {theta.tested_rank} that the rank test finds. They are noise, so "
-            "this estimator has no limit and its errors do not shrink with n. Use method='global'."
+            f"Θ retains directions beyond the {theta.tested_rank} that the rank test finds. They are "
+            "noise, so this estimator has no limit and its errors do not shrink with n. Use method='global'."
         )
 
 

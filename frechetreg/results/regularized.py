@@ -1,0 +1,152 @@
+"""Results of `FrechetOLS.fit_regularized`."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, check_size, squared_norms
+from frechetreg.exceptions import UnavailableError
+from frechetreg.fitting import Fit, Sample
+from frechetreg.folds import Folds
+from frechetreg.results.base import BaseResults
+from frechetreg.results.regularized_recipe import Recipe
+from frechetreg.results.regularized_theta import RegularizedTheta
+from frechetreg.weights.spectral import Components, SpectralRule
+
+if TYPE_CHECKING:
+    from frechetreg.summary.page import Summary
+
+#: Rows of residuals from which the noise's effective dimension is estimated.
+NOISE_ROWS = 256
+
+
+class RegularizedResults(BaseResults):
+    """A shrunken fit. It gives predictions, diagnostics and prediction regions, but no errors or tests.
+
+    Examples
+    --------
+    >>> import frechetreg as fr
+    >>> meat = fr.datasets.load_tecator()
+    >>> results = fr.frechet_ols("water + fat + protein ~ .", meat[:129]).fit_regularized()
+    >>> results.predict(meat[129:]).shape
+    (86, 3)
+    """
+
+    _fit: Fit[SpectralRule]
+
+    def __init__(self, model: Any, sample: Sample, recipe: Recipe, folds: Folds) -> None:
+        self._recipe, self._tuning_folds = recipe, folds
+        self._tuned = recipe.tune(sample, folds)
+        super().__init__(model, Fit(sample, self._tuned.rule), recipe.method)
+        self._default_groups, self._default_gap = folds.groups, folds.gap
+        if not self.space.flat:
+            self._fit.anchors(self._tuned.rule.components.mean[None])  # So that `converged` means something.
+
+    def summary(self) -> "Summary":
+        """The fit on one page, as text, HTML, LaTeX or CSV."""
+        from frechetreg.summary.regularized import summarise
+
+        return summarise(self)
+
+    @cached_property
+    def cv_curve(self) -> pd.DataFrame | None:
+        """One row a candidate: its settings, held-out `error` and `share` of the fit. None if none was tuned."""
+        return self._tuned.curve()
+
+    @cached_property
+    def tuning(self) -> dict[str, Any]:
+        """The settings of the candidate with the largest share, such as `{"alpha": 0.1}`."""
+        return self._tuned.candidates.table().iloc[[self._tuned.shares.argmax()]].to_dict("records")[0]
+
+    @cached_property
+    def params(self) -> Any:
+        """(p, q) coefficients, `Intercept` first. Collinear columns share an effect; a constant one has 0."""
+        space: Any = self.space
+        if not space.flat:
+            raise UnavailableError(
+                f"{space!r} is not flat, so the fit has no coefficients. Compare predict() at two settings."
+            )
+        rule, terms = self._fit.rule, self.model.exog_names
+        check_size("params", (len(terms), len(rule.components.centre)), "Use predict().")
+        intercept = rule.components.centre - rule.components.mean @ rule.slopes
+        values = np.vstack([intercept, rule.slopes]) / space.coordinate_scale()
+        return values if self._data.index is None else pd.DataFrame(values, terms, space.coordinate_names())
+
+    @cached_property
+    def theta(self) -> RegularizedTheta:
+        """Each direction's strength and the share retained, and the effective rank."""
+        space: Any = self.space
+        labels = self._data.predictors.names, space.coordinate_names() if space.flat else None
+        return RegularizedTheta(self._fit.rule, None if self._data.index is None else labels)
+
+    @cached_property
+    def df_model(self) -> float:
+        """Effective degrees of freedom for each response, the intercept left out.
+
+        The trace of the hat matrix, plus the cost of having learned which directions to keep: a fit of
+        rank r on d components and q independent responses has about r (d + q − r) / q.
+        """
+        rule = self._fit.rule
+        trace = np.trace(rule.gain)
+        block = self._fit.sample.coordinates.spaced(NOISE_ROWS)
+        residuals = block.whitened(block.points - rule.averages(block.exog))
+        gram = residuals @ residuals.T
+        if not gram.any():
+            return float(trace)
+        gram /= np.trace(gram)
+        # Pairs of different rows give tr(Σ²)/tr(Σ)², the inverse of the noise's dimension.
+        own = np.square(gram.diagonal()).sum()
+        concentration = (np.square(gram).sum() - own) / max(1 - own, 1e-12)
+        return float(trace + (rule.passed.sum() - trace) * min(1, self.theta.effective_rank * concentration))
+
+    @property
+    def df_resid(self) -> float:
+        return max(self.nobs - 1 - self.df_model, 0.0)
+
+    @property
+    def rsquared_adj(self) -> float:
+        """NaN for a fit that passes through every row."""
+        return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid if self.df_resid > 1e-6 else np.nan
+
+    # ---- Collinearity
+
+    @property
+    def _components(self) -> Components:
+        """Of the predictors at unit variance."""
+        return self._fit.rule.components
+
+    @cached_property
+    def vif(self) -> Any:
+        """(m,) variance inflation factors before shrinkage: infinite for a column that the others
+        determine, and NaN for a constant one."""
+        axes, strengths = self._components.axes, self._components.strengths
+        inflation = np.where(squared_norms(axes) < 1 - 1e-9, np.inf, squared_norms(axes / strengths))
+        inflation[self._components.scale == 0] = np.nan
+        return self._by_column(inflation, "vif")
+
+    def _by_column(self, values: Array, name: str) -> Any:
+        return (
+            values if self._data.index is None else pd.Series(values, self._data.predictors.names, name=name)
+        )
+
+    @property
+    def condition_indices(self) -> Array:
+        """Largest singular value of the centred, scaled predictors over each non-zero one, ascending."""
+        return self._components.strengths[:1] / self._components.strengths
+
+    @property
+    def condition_number(self) -> float:
+        """The largest condition index."""
+        return float(self.condition_indices.max(initial=1))
+
+    # ---- What only fit() can give
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not available: a shrunken fit is biased. Use `fit()`."""
+        raise self._no_inference()
+
+    bse = tvalues = pvalues = property(_refuse)
+    cov_params = conf_int = conf_band = get_contrast = get_influence = _refuse
+    global_test = anova = compare_test = t_test = wald_test = f_test = mv_test = _refuse

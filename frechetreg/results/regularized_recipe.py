@@ -1,0 +1,54 @@
+"""From the arguments of `fit_regularized` to a tuned rule."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from frechetreg.data import Term
+from frechetreg.exceptions import InputError, check_choice, check_count, check_number
+from frechetreg.fitting import Sample
+from frechetreg.folds import Folds
+from frechetreg.weights.spectral_candidates import FINE_PENALTIES, PrincipalComponents, Ridge, Spectral
+from frechetreg.weights.spectral_search import Tuned, tune
+
+#: The argument that fixes each method's tuning.
+SETTINGS = {"spectral": None, "ridge": "alpha", "pcr": "n_components", "friso": "budget"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method, and the value that fixes its tuning or None to cross-validate it."""
+
+    method: str
+    value: Any
+    terms: list[Term]
+
+    @classmethod
+    def checked(cls, method: str, terms: list[Term], **settings: Any) -> "Recipe":
+        check_choice("method", method, SETTINGS)
+        given = {
+            name: v for name, v in settings.items() if not (v is None or (isinstance(v, str) and v == "cv"))
+        }
+        for owner, name in SETTINGS.items():
+            if name in given and owner != method:
+                raise InputError(f"{name} belongs to method={owner!r}, not {method!r}. Change one of them.")
+        for name, value in given.items():
+            if name == "n_components":
+                check_count(name, value, 0)
+            else:
+                check_number(name, value, 0, np.finfo(float).max if name == "budget" else np.inf, closed=True)
+        return cls(method, next(iter(given.values()), None), terms)
+
+    def tune(self, sample: Sample, folds: Folds) -> Tuned:
+        block = sample.coordinates.whole("fit_regularized")
+        if len(block) < 2:
+            raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
+        fixed = None if self.value is None else np.array([self.value])
+        needed = folds if fixed is None else None
+        if self.method == "ridge":
+            return tune(Ridge(FINE_PENALTIES if fixed is None else fixed), block, needed)
+        if self.method == "pcr":
+            counts = np.arange(min(len(block) - 1, block.exog.shape[1]) + 1)
+            return tune(PrincipalComponents(counts if fixed is None else fixed), block, needed)
+        return tune(Spectral.suited_to(block), block, needed)

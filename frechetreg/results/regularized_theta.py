@@ -1,0 +1,53 @@
+"""What a shrunken fit keeps of each direction."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.weights.spectral import SpectralRule
+
+
+class RegularizedTheta:
+    """The directions of the cross-covariance, after the predictors have been whitened and filtered.
+
+    Attributes
+    ----------
+    singular_values : each direction's strength, descending; its square is the variance that it explains
+    shares : how much of each direction the fit keeps, from 0 to 1
+    retained : booleans, set where that is more than half
+    rank : how many are retained
+    effective_rank : the sum of the shares
+    """
+
+    def __init__(self, rule: SpectralRule, labels: Any) -> None:
+        self._rule, self._labels = rule, labels
+        filtered = np.sqrt(rule.passed)[:, None] * rule.components.cross
+        self.singular_values = strengths = np.linalg.svd(filtered, compute_uv=False)
+        self.shares = np.zeros(len(strengths))
+        self.shares[: len(rule.kept)] = rule.kept[: len(strengths)].clip(0, 1)
+        self.shares[strengths <= 1e-12 * strengths.max(initial=0)] = 0
+        self.retained = self.shares > 0.5
+        self.rank, self.effective_rank = int(self.retained.sum()), float(self.shares.sum())
+
+    @cached_property
+    def matrix(self) -> Any:
+        """(m, q) the slopes that the filter leaves, in the space's fixed coordinates."""
+        slopes = self._rule.slopes.copy()
+        return slopes if self._labels is None else pd.DataFrame(slopes, *self._labels)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row a direction."""
+        columns = {"singular value": self.singular_values, "share": self.shares, "retained": self.retained}
+        return pd.DataFrame(columns, index=pd.RangeIndex(1, len(self.shares) + 1, name="direction"))
+
+    @cached_property
+    def components(self) -> pd.DataFrame:
+        """One row a principal component of the scaled predictors: its variance, and the share passed."""
+        columns = {"variance": self._rule.components.strengths**2, "share": self._rule.passed}
+        return pd.DataFrame(columns, index=pd.RangeIndex(1, len(self._rule.passed) + 1, name="component"))
+
+    def __repr__(self) -> str:
+        return f"Effective rank {self.effective_rank:.2f} of {len(self.shares)}\n{self.table}"

@@ -1,0 +1,55 @@
+"""Cross-validation of shrunken fits."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, progress
+from frechetreg.exceptions import InputError
+from frechetreg.folds import Folds
+from frechetreg.rows import Block
+from frechetreg.weights.spectral import SpectralRule, Standardised
+from frechetreg.weights.spectral_candidates import Blend, Candidates
+
+
+class Scored(Protocol):
+    def squares(self, training: Standardised, test: Block) -> Array: ...
+
+
+def held_out_errors(candidates: Scored, block: Block, folds: Folds) -> Array:
+    """(C,) each candidate's weighted mean squared error in coordinates."""
+    squares: Any = 0.0
+    weight = 0.0
+    for train, test in progress(list(folds), "Tuning"):
+        if len(train) and len(test):
+            held_out = block.take(test)
+            squares += candidates.squares(Standardised.of(block.take(train)), held_out)
+            weight += held_out.raw_weights.sum()
+    if not weight:
+        raise InputError("No fold has rows both to train and to test on. Give another cv.")
+    return np.maximum(squares / weight, 0)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A rule, and the candidates' errors and shares. Without a choice to make, there are no errors."""
+
+    rule: SpectralRule
+    candidates: Any
+    errors: Array | None
+    shares: Array
+
+    def curve(self) -> pd.DataFrame | None:
+        if self.errors is None:
+            return None
+        return self.candidates.table().assign(error=self.errors, share=self.shares)
+
+
+def tune(candidates: Candidates, block: Block, folds: Folds | None) -> Tuned:
+    """Without folds there must be one candidate."""
+    training = Standardised.of(block)
+    errors = None if folds is None else held_out_errors(candidates, block, folds)
+    shares = np.ones(1) if errors is None else candidates.shares(errors, training)
+    return Tuned(candidates.rule(training, Blend(candidates, shares)), candidates, errors, shares)
