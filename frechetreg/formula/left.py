@@ -1,6 +1,8 @@
 """The left side: what the response is made of."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from frechetreg.formula.scope import Namespace
 from frechetreg.formula.syntax import Source
 from frechetreg.inputs.columns import Column, as_cells
 from frechetreg.inputs.complete import Selection
-from frechetreg.inputs.responses import as_part, join, read_parts, read_response
+from frechetreg.inputs.responses import as_objects, as_part, read_parts
 from frechetreg.inputs.tables import shared_index
 from frechetreg.spaces import Space
 
@@ -45,17 +47,22 @@ class LeftSide:
     ) -> tuple[Space, Array]:
         """The sized space and every row's entries. Incomplete rows are struck off `selection`."""
         if not space.n_parts:
-            columns = self.columns(names, selection, learn, as_objects=not space.numeric)
-            return read_response(space, columns, self.name, selection)
+            untouched = self.variables if not space.numeric and len(self.operands) == 1 else []
+            columns = self.columns(names, selection, learn, untouched)
+            return space.read(*as_objects(space, columns, self.name, selection))
         return read_parts(space, self._parts(space, names, selection, learn), self.name, selection)
 
     def columns(
-        self, names: Namespace, selection: Selection, learn: bool = True, as_objects: bool = False
+        self, names: Namespace, selection: Selection, learn: bool = True, untouched: Collection[str] = ()
     ) -> list[Column]:
-        """A column for each operand. Code runs on complete rows only, and is missing in the others."""
-        if as_objects and len(self.operands) == 1 and self.operands[0].is_variable:
-            return [as_cells(names.raw(self.variables[0]), self.name)]
-        inputs = {name: names.column(name) for name in self.variables}
+        """A column for each operand. Code runs on complete rows only; `untouched` cells stay as they are."""
+        bare = {operand.variables[0] for operand in self.operands if operand.is_variable}
+        inputs = {
+            name: as_cells(names.raw(name), name)
+            if name in untouched and name in bare
+            else names.column(name)
+            for name in self.variables
+        }
         complete = {}
         if not all(operand.is_variable for operand in self.operands):
             required = dict.fromkeys(name for operand in self.operands for name in operand.required)
@@ -90,9 +97,19 @@ class LeftSide:
                 f"{len(self._sizes)}. Write one for each part, as in means + covs or cbind(a, b) + "
                 "cbind(u, v, w), or name a tuple."
             )
-        columns = iter(self.columns(names, selection, learn))
-        items = [[next(columns) for _ in range(size)] for size in self._sizes]
-        return tuple(as_part(join(item, item[0].name)) for item in items)
+        spaces = getattr(space, "parts", [space] * space.n_parts)
+        spans = [slice(start, stop) for start, stop in pairwise(accumulate(self._sizes, initial=0))]
+        untouched = [
+            self.operands[span.start].name
+            for part, span in zip(spaces, spans, strict=True)
+            if not part.numeric and span.stop == span.start + 1
+        ]
+        columns = self.columns(names, selection, learn, untouched)
+        selection.require(columns)
+        return tuple(
+            as_part(*as_objects(part, columns[span], columns[span.start].name, selection))
+            for part, span in zip(spaces, spans, strict=True)
+        )
 
 
 def _spread(column: Column, selection: Selection) -> Column:

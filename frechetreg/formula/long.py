@@ -12,6 +12,7 @@ from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.grouping import Grouping
 from frechetreg.inputs.tables import Table, length
+from frechetreg.spaces import Space
 
 
 def read_keys(by: Any, rows: Alignment) -> list[Column]:
@@ -44,6 +45,14 @@ def gather(readings: Array, grouping: Grouping) -> Groups:
         return Groups(readings.copy() if grouping.usable is None else readings, np.diff(edges))
     order = np.argsort(codes, kind="stable")
     return Groups(readings.take(order, axis=0), np.bincount(codes, minlength=len(grouping.keys)))
+
+
+def read_groups(space: Space, groups: Groups, readings: Column) -> tuple[Space, Array]:
+    """The sized space and each group's entries."""
+    objects = space.from_groups(groups)
+    # The variables name the sides of a matrix, but not the levels of a quantile function.
+    is_vector = isinstance(objects, np.ndarray) and objects.ndim == 2
+    return space.read(objects, None if is_vector else readings.labels)
 
 
 def describe_groups(groups: Groups, keys: list[Column], table: Table) -> str:

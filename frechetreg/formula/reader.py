@@ -11,7 +11,7 @@ from frechetreg.formula import syntax
 from frechetreg.formula.design import Design
 from frechetreg.formula.factors import Factor
 from frechetreg.formula.left import LeftSide
-from frechetreg.formula.long import describe_groups, gather, read_keys
+from frechetreg.formula.long import describe_groups, gather, read_groups, read_keys
 from frechetreg.formula.predictors import FormulaPredictors
 from frechetreg.formula.scope import Namespace
 from frechetreg.inputs.alignment import Alignment
@@ -63,7 +63,7 @@ def read_formula(
         selection.check_any_left()
         groups = groups if selection.dropped is None else groups.select(~selection.dropped)
         with selection.naming_rows():
-            sized, entries = space.read(space.from_groups(groups), readings.labels)
+            sized, entries = read_groups(space, groups, readings)
             points = sized.encode(entries)
         notes.append(describe_groups(groups, keys, table))
 

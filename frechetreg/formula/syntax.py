@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,15 @@ from formulaic.parser.algos.tokenize import tokenize
 
 from frechetreg.exceptions import FormulaError, InputTypeError, warn
 
-_QUOTED = re.compile(r"""`([^`]+)`|\bQ\(\s*("[^"]*"|'[^']*')\s*\)|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_QUOTED = re.compile(
+    r"""`(?P<name>[^`]+)`
+    | \bQ\(\s* (?P<patsy>"[^"]*"|'[^']*') \s*\)
+    | (?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
+    | (?<![\w.]) (?P<word>[^\W\d][\w.]*)""",
+    re.VERBOSE,
+)
+# Column names that Python would reject: `x.1`, as R and pandas number repeats, and statement keywords.
+_NOT_PYTHON = re.compile(r".*\.\d.*|class|return|yield|global|import|pass|break|def|del|from|with|raise|try")
 _HIDDEN = re.compile(r"_([ns])_((?:[0-9a-f]{2})+)_\b")
 _ARITHMETIC = "Arithmetic goes inside I(), as in I(y1 - y2)."
 _PARSER = DefaultFormulaParser()
@@ -43,9 +52,10 @@ def revealed(text: str, quote: str = "`") -> str:
 
 
 def _hide(match: re.Match[str]) -> str:
-    if match[1] or match[2]:
-        return hidden(match[1] or match[2][1:-1])
-    return hidden(match[0], "s")
+    if word := match["word"]:
+        is_python = not _NOT_PYTHON.fullmatch(word) and unicodedata.is_normalized("NFKC", word)
+        return word if is_python else hidden(word)
+    return hidden(match[0], "s") if match["text"] else hidden(match["name"] or match["patsy"][1:-1])
 
 
 @lru_cache(maxsize=64)
@@ -96,8 +106,9 @@ def parse_code(text: str) -> ast.expr:
     try:
         return ast.parse(text.strip(), mode="eval").body
     except SyntaxError as error:
+        reason = error.msg.partition(". ")[0]
         raise FormulaError(
-            f"{revealed(text)} is not valid Python: {error.msg}. Put unusual column names in `backticks`."
+            f"{revealed(text)} is not valid Python: {reason}. Put unusual column names in `backticks`."
         ) from None
 
 

@@ -81,13 +81,17 @@ class Column:
             codes, levels = self.values.codes, self.values.categories
             used = np.zeros(len(levels) + 1, dtype=bool)
             used[codes] = True
-            if used[:-1].all():
-                return codes, levels
-            return np.append(np.cumsum(used[:-1]) - 1, -1)[codes], levels[used[:-1]]
-        codes, found = pd.factorize(self.values, sort=True)
-        if self.is_float and (np.abs(found) < 2**53).all() and (found == np.round(found)).all():
-            found = found.astype(np.int64)  # Whole numbers turn into floats when one of them is missing.
-        return codes, pd.Index(found)
+            if not used[:-1].all():
+                codes, levels = np.append(np.cumsum(used[:-1]) - 1, -1)[codes], levels[used[:-1]]
+        else:
+            codes, found = pd.factorize(self.values, sort=True)
+            levels = pd.Index(found)
+        if levels.dtype.kind == "f":
+            # Whole numbers turn into floats when one of them is missing.
+            numbers = levels.to_numpy(dtype=float)
+            if ((np.abs(numbers) < 2**53) & (numbers == np.round(numbers))).all():
+                levels = pd.Index(numbers.astype(np.int64))
+        return codes, levels
 
     def unit_note(self) -> tuple[str, ...]:
         """What a summary should say of this column's unit."""

@@ -13,7 +13,7 @@ from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column, as_cells, as_column
 from frechetreg.inputs.complete import Selection, check_distinct
 from frechetreg.inputs.matrix import MatrixPredictors
-from frechetreg.inputs.responses import encode, read_parts, read_response
+from frechetreg.inputs.responses import as_objects, encode, read_parts
 from frechetreg.inputs.scans import all_finite
 from frechetreg.inputs.tables import Table, length, shared_index
 from frechetreg.rows import Block
@@ -53,7 +53,7 @@ def read_arrays(endog: Any, exog: Any, space: Space, *, weights: Any, missing: s
         is_unnamed = not name and response.values.ndim == 1 and response.kind in ("number", "boolean")
         if is_unnamed and space.numeric:
             response = Column("endog", "number", response.numbers()[:, None])
-        sized, entries = read_response(space, [response], name or "endog", selection)
+        sized, entries = space.read(*as_objects(space, [response], name or "endog", selection))
     points = encode(sized, entries, selection)
     matrix, constant = _without_constant(selection.take(design.values))
     given = None if design.labels is None else list(map(str, design.labels))

@@ -56,25 +56,23 @@ def indicators(column: Column, selection: Selection) -> Column:
     return Column(column.name, "number", matrix, levels.tolist())
 
 
-def read_response(
-    space: Space, columns: list[Column], name: str, selection: Selection
-) -> tuple[Space, Array]:
-    """The sized space and the entries of all rows. Incomplete rows are struck off `selection`."""
-    if not space.numeric and not space.n_parts:
-        cells = columns[0] if len(columns) == 1 and columns[0].kind != "number" else join(columns, name)
+def as_objects(space: Space, columns: list[Column], name: str, selection: Selection) -> tuple[Any, Labels]:
+    """The objects of all rows and their labels. Incomplete rows are struck off `selection`."""
+    if not space.numeric:
+        is_cells = len(columns) == 1 and columns[0].values.ndim == 1
+        cells = columns[0] if is_cells else join(columns, name)
         selection.require([cells])
-        scalars = len(columns) == 1 and columns[0].values.ndim == 1
-        return space.read(list((columns[0] if scalars else cells).values.copy()), None)
+        return list(cells.values), None
     if space.reads_categories and any(column.is_categorical for column in columns):
         selection.require(columns)
         columns = [indicators(column, selection) if column.is_categorical else column for column in columns]
     response = join(columns, name)
     selection.require([response])
-    return space.read(response.values, response.labels)
+    return response.values, response.labels
 
 
 def read_parts(space: Space, parts: tuple[Any, ...], name: str, selection: Selection) -> tuple[Space, Array]:
-    """The same, for a response that is a tuple."""
+    """The sized space and all rows' entries for a tuple response, striking off incomplete rows."""
     sized, entries = space.read(parts, None)
     if len(entries) != selection.n:
         raise InputError(f"{name!r} has {len(entries):,} rows for {selection.n:,}. Give one for each row.")
@@ -82,11 +80,11 @@ def read_parts(space: Space, parts: tuple[Any, ...], name: str, selection: Selec
     return sized, entries
 
 
-def as_part(column: Column) -> Any:
-    """One entry of a tuple response: floats, with their names if they have any."""
-    if column.labels is None or column.values.ndim != 2:
-        return column.values
-    return pd.DataFrame(column.values, columns=list(column.labels), copy=False)
+def as_part(objects: Any, labels: Labels) -> Any:
+    """One entry of a tuple response, with its names if it has any."""
+    if labels is None or objects.ndim != 2:
+        return objects
+    return pd.DataFrame(objects, columns=list(labels), copy=False)
 
 
 def encode(space: Space, entries: Array, selection: Selection) -> Array:

@@ -24,6 +24,8 @@ def stack(columns: Sequence[Array], n: int) -> Array:
 
 def all_finite(arrays: Sequence[Array]) -> bool:
     """A quick test that no float is NaN or infinite. Huge values fail it too, so look closer if it fails."""
+    if len(arrays) > 2 and (matrix := _shared_matrix(arrays)) is not None and all_finite([matrix]):
+        return True
     for rows in _passes(arrays, len(arrays[0])) if arrays else ():
         for array in arrays:
             cells = array[rows].ravel("K")
@@ -35,6 +37,14 @@ def all_finite(arrays: Sequence[Array]) -> bool:
 def any_in_row(flags: Array) -> Array:
     """(n,) booleans from (n, ...) ones."""
     return flags if flags.ndim == 1 else np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))
+
+
+def _shared_matrix(arrays: Sequence[Array]) -> Array | None:
+    """The matrix that all these are cut from, if reading it whole is quicker than reading them."""
+    base = arrays[0].base
+    if isinstance(base, np.ndarray) and base.dtype == float and base.size <= 4 * len(arrays) * arrays[0].size:
+        return base if all(array.base is base for array in arrays) else None
+    return None
 
 
 def _passes(arrays: Sequence[Array], n: int) -> list[slice]:
