@@ -99,9 +99,10 @@ class Sample:
     def total_squares(self) -> tuple[float, float]:
         """Weighted sum of squared distances to the Fréchet mean, and the sum of the weights."""
         mean = self.mean_anchor
-        return self.rows.reduce(
+        squares, weight = self.rows.reduce(
             lambda block: (block.raw_weights @ self.squared_distances(mean, block), block.raw_weights.sum())
         )
+        return float(squares), float(weight)
 
 
 @dataclass(frozen=True)
@@ -173,10 +174,11 @@ class Fit(Generic[Rule]):
     def residual_squares(self) -> float:
         """Their weighted sum."""
         if not self.sample.space.flat:
-            return self.sample.block.raw_weights @ self.squared_residuals
-        return self.sample.rows.reduce(
+            return float(self.sample.block.raw_weights @ self.squared_residuals)
+        squares = self.sample.rows.reduce(
             lambda block: block.raw_weights @ self.sample.squared_distances(self.anchors(block.exog), block)
         )
+        return float(squares)
 
     def refit(self, positions: Array) -> "Fit[WeightRule]":
         """The same estimator on some of the rows."""

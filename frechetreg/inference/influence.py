@@ -196,10 +196,11 @@ class LinearEstimates(Estimates):
 
 @dataclass(frozen=True)
 class Differences(Estimates):
-    """Estimates less others, pair by pair."""
+    """Estimates less others, pair by pair; `pooled` if they are for a classical covariance."""
 
     first: Estimates
     second: Estimates
+    pooled: bool
 
     def __len__(self) -> int:
         return len(self.first)
@@ -217,7 +218,8 @@ class Differences(Estimates):
         return None if first is None or second is None else first - second
 
     def scores(self, fixed_weights: bool = False) -> Scores:
-        return self.first.scores(fixed_weights).minus(self.second.scores(fixed_weights))
+        subtract = Scores.pooled_minus if self.pooled else Scores.minus
+        return subtract(self.first.scores(fixed_weights), self.second.scores(fixed_weights))
 
     def resampled(self, counts: Array) -> tuple[Array, Array]:
         (first, first_exists), (second, second_exists) = (

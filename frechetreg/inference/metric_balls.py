@@ -10,7 +10,7 @@ from frechetreg.inference.sandwich import Sandwich
 
 
 def bootstrap_radii(estimates: Estimates, sandwich: Sandwich, alpha: float) -> Array:
-    """(k,) the 1 − alpha quantile of the distance from each fit to its refits on resampled rows or clusters."""
+    """(k,) the 1 − alpha quantile of the distance from each fit to its bootstrap refits."""
     check_number("alpha", alpha, 0, 1)
     covariance = sandwich.covariance
     if not isinstance(estimates, LinearEstimates) or covariance.maxlags is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ class Sandwich:
             radii[row] = bands.ball_radius(one, self.covariance, alpha)
         return radii
 
-    def _one_by_one(self, estimates: Estimates, wanted: Array) -> Iterator[tuple[int, scores.Scores]]:
+    def _one_by_one(self, estimates: Estimates, wanted: Any) -> Iterator[tuple[int, scores.Scores]]:
         rows = np.flatnonzero(wanted)
         for part in progress(chunks(len(rows), len(self.covariance.rows) * estimates.width), "Bands"):
             batch = estimates[rows[part]].scores(self.covariance.fixed_weights)
@@ -98,9 +99,7 @@ class Sandwich:
             [self.covariance.total(estimates[p], square) for p in progress(parts, "Errors")]
         )
         if len(singular := np.flatnonzero(np.isnan(total).reshape(len(total), -1).any(axis=1))):
-            warn(
-                f"Query {listing(singular)} has no sandwich error, as the objective is not smooth and convex there."
-            )
+            warn(f"Query {listing(singular)} has no sandwich error: its objective has a kink or is flat.")
         return total
 
     def blanked(self, values: Array, estimates: Estimates) -> Array:

@@ -55,8 +55,18 @@ class Scores:
 
     def minus(self, other: "Scores") -> "Scores":
         """The influence on a difference."""
+        hat = self.hat - other.hat
+        if np.array_equal(self.vectors, other.vectors):
+            return replace(self, multipliers=self.multipliers - other.multipliers, hat=hat)
         difference = Scores.of(self.product() - other.product())
-        return replace(difference, hat=self.hat - other.hat, basis=self.basis, clusters=self.clusters)
+        return replace(difference, hat=hat, basis=self.basis, clusters=self.clusters)
+
+    def pooled_minus(self, other: "Scores") -> "Scores":
+        """The same if all rows share one covariance: two independent parts, in the plane of the two hats."""
+        plane = np.linalg.qr(np.stack([self.hat, other.hat], axis=2), mode="r")[..., None, None]
+        parts = [plane[:, at, 0] * self.vectors - plane[:, at, 1] * other.vectors for at in (0, 1)]
+        stacked = Scores.of(np.concatenate(parts, axis=1))
+        return replace(stacked, hat=stacked.hat / np.sqrt(stacked.hat.shape[1]))
 
 
 SATURATED = 1e-9

@@ -42,7 +42,7 @@ class BaseResults(ABC):
         self._fit = fit
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.method} fit in {self.space!r}, {self.nobs:,} rows; see .summary()>"
+        return f"<{type(self).__name__}: {self.method} fit in {self.space!r}, {self.nobs:,} rows>"
 
     @abstractmethod
     def summary(self) -> "Summary":
@@ -109,7 +109,7 @@ class BaseResults(ABC):
             )
         else:
             exog, index = self._data.predictors.transform(new)
-        known = ~np.isnan(exog).any(axis=1)
+        known: Any = ~np.isnan(exog).any(axis=1)
         complete = np.flatnonzero(known)
         undetermined = complete[~self._fit.rule.determines(exog if known.all() else exog[known])]
         if len(undetermined):
@@ -174,12 +174,12 @@ class BaseResults(ABC):
     def frechet_variance(self) -> float:
         """Mean squared distance from the responses to their Fréchet mean."""
         squares, weight = self._fit.sample.total_squares
-        return float(squares / weight)
+        return squares / weight
 
     @property
     def ssr(self) -> float:
         """Weighted sum of squared distances from the responses to their fits."""
-        return float(self._fit.residual_squares)
+        return self._fit.residual_squares
 
     @property
     def rsquared(self) -> float:
@@ -187,7 +187,7 @@ class BaseResults(ABC):
         sample = self._fit.sample
         if self.frechet_variance <= 1e-28 * np.vdot(sample.mean_anchor, sample.mean_anchor):
             return 1.0
-        return 1 - self.ssr / float(sample.total_squares[0])
+        return 1 - self.ssr / sample.total_squares[0]
 
     def cv_error(
         self, cv: Any = DEFAULT_FOLDS, groups: Any = None, gap: int | None = None, seed: Any = 0

@@ -144,9 +144,9 @@ def wald_test(hypothesis: Any, tested: Coefficients, tests: Significance, use_f:
     kept = strengths > 1e-11 * strengths[-1]
     count, along = int(kept.sum()), directions.T @ (departures / se)
     df_denom = _wald_df(constraints, tested, tests, count)
-    if not count or df_denom < 1 or squared_norms(along[~kept]) > 1e-8 * max(1, squared_norms(along)):
+    if not count or df_denom < 1 or squared_norms(along[~kept]) > 1e-8 * max(1.0, along @ along):
         raise UnavailableError(
-            f"The covariance of {len(se)} constraints is too noisy or singular for a Wald test on these rows. "
+            f"The covariance of {len(se)} constraints is too noisy or singular for a Wald test. "
             "Use anova() or compare_test(), which hold their level in any dimension."
         )
     statistic = float(np.sum(along[kept] ** 2 / strengths[kept]))

@@ -268,7 +268,8 @@ class FrechetResults(BaseResults):
         mine, theirs = (results._fit.sample.rows.whole("compare_test") for results in (self, restricted))
         if len(mine) != len(theirs):
             raise InputError(
-                f"The models were fitted to {len(mine)} and {len(theirs)} rows. Drop incomplete rows before both."
+                f"The models were fitted to {len(mine)} and {len(theirs)} rows. "
+                "Drop incomplete rows before fitting either."
             )
         same_responses = repr(self.space) == repr(restricted.space) and np.array_equal(
             mine.points, theirs.points

@@ -75,8 +75,8 @@ def mv_test(hypotheses: list[Any], tested: Coefficients, tests: Significance) ->
         (whiten_terms, n_terms), (whiten_errors, n_errors) = _whitening(functionals.T), _whitening(root)
         if not 0 < n_errors < df_resid:
             raise UnavailableError(
-                f"mv_test needs residuals that vary, in fewer directions than the {df_resid} residual degrees "
-                "of freedom. Use anova()."
+                f"mv_test needs residuals that vary, in fewer directions than the {df_resid} residual "
+                "degrees of freedom. Use anova()."
             )
         roots = np.linalg.svd(whiten_terms.T @ effects @ whiten_errors, compute_uv=False) ** 2
         table = multivariate_stats(roots / (1 + roots), n_errors, n_terms, df_resid, tolerance=-1)

@@ -102,7 +102,8 @@ class Prediction(_Uncertain):
     Examples
     --------
     >>> import frechetreg as fr
-    >>> results = fr.frechet_ols("bill_length_mm + bill_depth_mm ~ species", fr.datasets.load_penguins()).fit()
+    >>> penguins = fr.datasets.load_penguins()
+    >>> results = fr.frechet_ols("bill_length_mm + bill_depth_mm ~ species", penguins).fit()
     >>> results.get_prediction({"species": ["Gentoo"]}).conf_band().lower.round(1)
        bill_length_mm  bill_depth_mm
     0            46.9           14.8
@@ -182,7 +183,7 @@ class Prediction(_Uncertain):
         return self._queries.spread(radii)
 
     def contains(self, objects: Any, alpha: float = 0.05) -> Array:
-        """(k,) booleans: is each object inside its row's confidence ball? One object is tried in every row."""
+        """(k,) booleans: is each object inside its row's confidence ball? One object serves every row."""
         space, known = self._space, self._queries.known
         points = space.encode_like(space.as_batch(objects)[0])
         if len(points) not in (1, len(known)):
@@ -204,7 +205,7 @@ class Prediction(_Uncertain):
     ) -> Array:
         """(k,) radii of balls round the fits that hold a new response with probability 1 − alpha.
 
-        Infinite if there are fewer than 1/alpha − 1 rows. `cv`, `groups`, `gap` and `seed` are as in `cv_error`.
+        Infinite with fewer than 1/alpha − 1 rows. `cv`, `groups`, `gap` and `seed` are as in `cv_error`.
         """
         check_number("alpha", alpha, 0, 1)
         balls = PredictionBalls.calibrate(self._results._fit, self._results._folds(cv, groups, gap, seed))
@@ -226,7 +227,8 @@ class Contrast(_Uncertain):
         index = (first if count >= other else second)._queries.index
         super().__init__(first._results, Queries(first._queries.exog[mine], known, index))
         self._entries = first._entries[mine] - second._entries[theirs]
-        self._estimates = Differences(first._estimates[mine], second._estimates[theirs])
+        pooled = first._results._sandwich.covariance.pooled
+        self._estimates = Differences(first._estimates[mine], second._estimates[theirs], pooled)
 
     @property
     def difference(self) -> Any:

@@ -110,4 +110,5 @@ class Theta:
         return pd.DataFrame(columns, index=pd.RangeIndex(1, len(self.sigma) + 1, name="direction"))
 
     def __repr__(self) -> str:
-        return f"Θ: {self.rank} of {len(self.sigma)} directions retained, τ = {self.tau:.4g}, ε = {self.eps:.3g}\n{self.table}"
+        kept = f"{self.rank} of {len(self.sigma)} directions retained"
+        return f"Θ: {kept}, τ = {self.tau:.4g}, ε = {self.eps:.3g}\n{self.table}"

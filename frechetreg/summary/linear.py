@@ -24,7 +24,7 @@ HIGH_CONDITION = 30
 
 _COVARIANCES = {
     "nonrobust": "Errors and tests are classical (nonrobust): they assume equal variances.",
-    "fixed_weights": "Errors treat the Fréchet weights as fixed, which overstates them. They are for teaching.",
+    "fixed_weights": "Errors (fixed_weights) ignore the noise in the weights. They are only for teaching.",
     "cluster": "Errors and tests are robust to correlation within clusters.",
     "HAC": "Errors and tests are robust to serial correlation (HAC), with the rows in time order.",
     "bootstrap": "Errors come from the bootstrap.",
@@ -160,8 +160,8 @@ def _estimator_notes(results: FrechetResults) -> Iterator[str]:
         yield "Θ retains no direction, so this is the global fit, up to ε. A smaller number for tau keeps some."
     else:
         yield (
-            f"The {results.method} estimator does not estimate the conditional mean: it shrinks slopes by "
-            f"1/{1 + theta.rank}, and its intervals are for its own limit. Tests are of the global fit."
+            f"The {results.method} estimator does not estimate the conditional mean: it shrinks slopes "
+            f"by 1/{1 + theta.rank}, and its intervals are for its own limit. Tests are of the global fit."
         )
     if theta.retains_noise:
         yield (
@@ -179,7 +179,7 @@ def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str
     if errors:
         yield errors.strip()
     if results.df_model and not tests_terms:
-        yield "Fitted values cost n² in this space, so term tests are left to anova(), and R² to rsquared if absent."
+        yield "Fitted values cost n² in this space, so ask for anova() and rsquared when you need them."
     if groups is not None:
         size = common_size(groups.sizes)
         smaller = np.count_nonzero(groups.sizes < size)
@@ -191,11 +191,11 @@ def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str
         yield results._sandwich.blind_spot_note()
     names, design = np.array(results._data.predictors.names), results._fit.rule.design
     if not design.kept.all():
-        yield f"Aliased (constant, or collinear with earlier columns), so NaN: {listing(names[~design.kept[1:]])}."
+        yield f"Aliased (constant, or collinear with earlier columns): {listing(names[~design.kept[1:]])}."
     inflation = np.nan_to_num(design.variance_inflation())
     if inflation.max(initial=0) > HIGH_VIF or results.condition_number > HIGH_CONDITION:
         worst = inflation.argmax()
-        yield f"Collinear predictors: VIF {inflation[worst]:,.0f} for {names[worst]}. To predict, try fit_regularized()."
+        yield f"Collinear predictors: VIF {inflation[worst]:,.0f} for {names[worst]}. Try fit_regularized()."
 
 
 def _theta_notes(results: FrechetResults) -> Iterator[str]:

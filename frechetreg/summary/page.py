@@ -129,7 +129,7 @@ def _csv(rows: Sequence[Sequence[str]]) -> str:
 
 
 class Summary(summary.Summary):
-    """Tables and notes. Print it, show it in a notebook, or use `as_text`, `as_html`, `as_latex` or `as_csv`."""
+    """Tables and notes, to print, to show in a notebook, or for `as_html`, `as_latex` and `as_csv`."""
 
     def __init__(self, tables: list[Table], notes: Sequence[str]) -> None:
         super().__init__()

@@ -51,7 +51,7 @@ def input_notes(results: BaseResults) -> list[str]:
 
 def _value(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if abs(value) >= 1e3 and abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     return str(value.round("s")).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
@@ -67,7 +67,7 @@ def typical_queries(results: BaseResults) -> tuple[list[str], Queries, str]:
     exog = predictors.transform(
         predictors.frame([usual, *({**usual, name: value} for name, value in shown)])
     )[0]
-    known = np.isfinite(exog).all(axis=1)
+    known: Any = np.isfinite(exog).all(axis=1)
     known[known] = results._fit.rule.determines(exog[known])
     labels = [
         "At typical values",
@@ -75,8 +75,9 @@ def typical_queries(results: BaseResults) -> tuple[list[str], Queries, str]:
     ]
     labels = [label for label, keep in zip(labels, known, strict=True) if keep]
     stated = ", ".join(f"{name} = {_value(value)}" for name, value in list(usual.items())[:MAX_SETTINGS])
+    stated += ", …" if len(usual) > MAX_SETTINGS else ""
     note = (
-        f"Typical values are means and commonest levels: {stated}{', …' if len(usual) > MAX_SETTINGS else ''}. "
+        f"Typical values are means and commonest levels: {stated}. "
         "Each indented row changes one of them, numbers by one standard deviation."
     )
     return labels, Queries(exog[known], known[known], None), note
@@ -86,7 +87,7 @@ def means_table(results: BaseResults, labels: list[str], entries: Array, se: Arr
     """Fits, with errors if there are any, for as many entries as fit on the page."""
     space, names = results.space, results.space.entry_names()
     title = "Fitted Fréchet means" + ("" if se is None else " with standard errors")
-    for limit in range(MAX_ENTRIES, 0, -1):
+    for limit in (MAX_ENTRIES, 5, 3, 2, 1):
         shown = space.featured_entries(limit)
         header, columns = [""], [labels]
         for entry in shown:

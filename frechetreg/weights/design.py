@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -73,7 +74,7 @@ class Design:
                 if inflation.max() < MAX_GRAM_INFLATION and above_rounding.all():
                     return cls(origin, root, whitening, np.ones(len(root), dtype=bool))
 
-        triangle = rows.reduce(
+        triangle: Any = rows.reduce(
             lambda block: np.linalg.qr(block.whitened(augment(block.exog, origin)), mode="r"),
             lambda first, second: np.linalg.qr(np.vstack([first, second]), mode="r"),
         )

@@ -1,0 +1,146 @@
+"""Global, term and rank tests, against R, their definitions and resampling."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import stats
+from space_cases import directions
+from statsmodels.stats.anova import anova_lm
+
+import frechetreg as fr
+
+
+@pytest.fixture
+def frame(rng):
+    frame = pd.DataFrame(rng.normal(size=(72, 4)), columns=["x", "z", "y1", "y2"])
+    return frame.assign(g=rng.choice(list("abc"), 72), y1=frame.y1 + 0.25 * frame.x, unit=np.arange(72) // 3)
+
+
+def test_statistics_agree_with_wri(reference):
+    case = reference("wasserstein_tests")
+    results, expected = (
+        fr.FrechetOLS(case["y"], case["x"], fr.Wasserstein(case["grid"])).fit(),
+        case["expected"],
+    )
+    close = {"atol": case["tolerance"], "rtol": 0}
+    assert_allclose(results.rsquared, expected["r_squared"], **close)
+    assert_allclose(results.global_test().statistic, expected["global_statistic"], **close)
+    assert_allclose(results.anova().statistic, expected["partial_statistics"], **close)
+
+
+def test_term_tests_are_type_two(frame):
+    expected = anova_lm(smf.ols("y1 ~ g * x + z", frame).fit(), typ=2).drop("Residual")
+    table = fr.frechet_ols("y1 ~ g * x + z", frame).fit(cov_type="nonrobust").anova().loc[expected.index]
+    assert_allclose(table[["df", "statistic", "pvalue"]], expected[["df", "sum_sq", "PR(>F)"]])
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_analytic_pvalues_are_the_wild_bootstraps(frame, clustered):
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": "unit"}} if clustered else {}
+    results = fr.frechet_ols("y1 + y2 ~ x + z + g", frame).fit(**options)
+    drawn = results.anova("wild", n_resamples=20_000).pvalue
+    # Three moments fix the tail well, and the middle only roughly.
+    assert_allclose(results.anova().pvalue, drawn, atol=0.005, rtol=0.1)
+
+
+def test_the_wild_bootstrap_matches_refitting(frame, rng):
+    design, y = np.c_[np.ones(72), frame.z, frame.x], frame[["y1", "y2"]].to_numpy()
+    basis = np.linalg.qr(design)[0]
+    slack, tested = 1 - (basis**2).sum(axis=1), basis[:, 2]
+
+    def ratio(y):
+        residuals = y - basis @ (basis.T @ y)
+        return np.square(tested @ y).sum(axis=-1) / (np.square(residuals).sum(axis=-1) @ (tested**2 / slack))
+
+    restricted = y - basis[:, :2] @ (basis[:, :2].T @ y)
+    results = fr.frechet_ols("y1 + y2 ~ z + x", frame).fit()
+    for method, resamples in [
+        ("wild", rng.choice([-1, 1], (10_000, 72, 1)) * restricted),
+        ("permutation", restricted[rng.random((10_000, 72)).argsort()]),
+    ]:
+        expected = np.mean(ratio(resamples) >= ratio(y))
+        error = np.sqrt(2 * expected * (1 - expected) / 10_000)
+        assert abs(results.anova(method, n_resamples=10_000).pvalue["x"] - expected) < 4 * error
+
+
+@pytest.mark.parametrize("space", ["euclidean", "sphere"])
+def test_compare_test_is_the_term_test_however_the_smaller_model_is_written(frame, rng, space):
+    y = directions(frame.x.to_numpy() / 8, rng)  # noqa: F841
+    full = fr.frechet_ols("y ~ x + z + g", frame, space).fit()
+    test = full.compare_test(fr.frechet_ols("y ~ g + I(2 * z + 1)", frame, space).fit())
+    assert_allclose([test.df, test.statistic, test.pvalue], full.anova().loc["x"], rtol=1e-6)
+    assert "H0:" in repr(test)
+    with pytest.raises(fr.FrechetError, match="not nested"):
+        full.compare_test(fr.frechet_ols("y ~ y1", frame, space).fit())
+    with pytest.raises(fr.FrechetError, match="differ in their responses"):
+        full.compare_test(fr.frechet_ols("y1 ~ x", frame).fit())
+
+
+def test_the_curved_statistic_is_the_explained_sum_of_squares(rng):
+    x = rng.normal(size=(50, 1))
+    model = fr.FrechetOLS(directions(x[:, 0], rng), x, "sphere")
+    results = model.fit()
+    explained = np.sum(np.arccos(results.fittedvalues @ results.frechet_mean) ** 2)
+    assert_allclose(results.global_test().statistic, explained)
+    assert_allclose(model.fit("multilabel").global_test().statistic, explained)
+    assert results.global_test().pvalue < 1e-4
+
+
+@pytest.mark.parametrize("n", [40, 700])
+def test_rank_pvalues_follow_their_definition(rng, n):
+    x = rng.normal(size=(n, 4))
+    y = x[:, :1] * 4 / np.sqrt(n) + rng.normal(size=(n, 3)) * np.exp(x[:, 1:2] / 2)
+    basis = np.linalg.qr(np.c_[np.ones(n), x])[0]
+    left, _, right = np.linalg.svd(basis[:, 1:].T @ y)
+    for k, pvalue in enumerate(fr.FrechetOLS(y, x).fit().theta.rank_pvalues):
+        tested, rest = basis[:, 1:] @ left[:, k:], y @ right[k:].T
+        residuals = rest - basis @ (basis.T @ rest)
+        variances, shares = (residuals**2).sum(1) / (1 - (basis**2).sum(1)), (tested**2).sum(1)
+        some = residuals[np.linspace(0, n - 1, min(n, 500)).astype(int)]
+        pairs, norms, floor = ~np.eye(len(some), dtype=bool), (some**2).sum(1), 5 / (n - 5) / (n - 1)
+        cosine = np.square(some @ some.T)[pairs].sum() / np.outer(norms, norms)[pairs].sum()
+        d = max(1, (1 - floor) / (cosine - floor))
+        shrunk = (d * variances + 2 * variances.mean()) / (d + 2)
+        df_num = d * (shares @ shrunk) ** 2 / np.square(tested.T * shrunk @ tested).sum()
+        df_den = d * (n - 5) / n * (shares @ shrunk) ** 2 / np.square(shares * shrunk).sum()
+        assert_allclose(
+            pvalue, stats.f.sf(np.square(tested.T @ rest).sum() / (shares @ variances), df_num, df_den)
+        )
+
+
+def test_dependent_rows_cannot_be_permuted(frame):
+    results = fr.frechet_ols("y1 ~ x", frame).fit(cov_type="HAC")
+    with pytest.raises(fr.FrechetError, match="cannot be permuted"):
+        results.global_test("permutation")
+    with pytest.raises(fr.FrechetError, match="independent rows"):
+        results.mv_test()
+
+
+def readings(rng, sizes, spread=0.0):
+    x = np.repeat(np.arange(len(sizes)) % 2, sizes)
+    values = rng.normal(size=(len(x), 2)) * (1 + spread * x[:, None])
+    return pd.DataFrame(
+        {"a": values[:, 0], "b": values[:, 1], "x": x, "id": np.repeat(range(len(sizes)), sizes)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("left", "space"),
+    [("a", "wasserstein"), ("a + b", fr.SPD("log_euclidean")), ("a + b", "gaussian")],
+    ids=str,
+)
+def test_group_size_is_not_mistaken_for_an_effect(rng, left, space):
+    fits = [
+        fr.frechet_ols(f"{left} ~ x", readings(rng, [5, 60] * 40), space, by="id").fit() for _ in range(12)
+    ]
+    # At a true level of 5%, four or more of 12 reject with probability 0.002.
+    assert sum(results.global_test().pvalue < 0.05 for results in fits) < 4
+    assert "k = 5" in str(fits[0].summary())
+
+
+def test_one_tiny_group_does_not_cost_the_power_against_a_change_of_shape(rng):
+    results = fr.frechet_ols("a ~ x", readings(rng, [1] + [80, 100] * 10, 0.5), "wasserstein", by="id").fit()
+    assert results.global_test().pvalue < 0.01
+    assert results.pvalues.iloc[1, 5] < 0.01
