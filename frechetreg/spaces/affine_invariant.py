@@ -23,6 +23,7 @@ from frechetreg.spaces.matrix_pairs import (
     Bend,
     congruent,
     pack,
+    pairs,
     singular_pairs,
     summed_products,
     unpack,
@@ -98,8 +99,9 @@ def _spectra(whiteners: Array, factors: Array) -> tuple[Array, Array]:
 
 def _bend(vectors: Array, logs: Array, weights: Array) -> Bend:
     """Each point curves the objective by x coth x, where 2x is a gap between its log eigenvalues."""
-    gaps = np.abs(logs[..., :, None] - logs[..., None, :]) / 2 + 1e-20
-    return Bend(vectors, vectors, (gaps / np.tanh(gaps) - 1) * weights[..., None, None], skew=False)
+    a, b = pairs(logs.shape[-1])
+    gaps = np.abs(logs[..., a] - logs[..., b]) + 1e-20
+    return Bend(vectors, vectors, (gaps / 2 / np.tanh(gaps / 2) - 1) * weights[..., None], skew=False)
 
 
 class _Whitening(Objective):
@@ -113,7 +115,7 @@ class _Whitening(Objective):
         self.base = np.linalg.cholesky(as_matrices(shares @ as_rows(matrices)))
         self.factors = (np.linalg.inv(self.base) @ factors)[None]
         self.identity = np.eye(len(self.base))[None]
-        self.cells = matrices.size
+        self.log_sizes, self.cells = log_sizes - 2 * np.log(self.base.diagonal()).mean(), matrices.size
 
     @cached_property
     def _logs(self) -> Array:
@@ -121,10 +123,17 @@ class _Whitening(Objective):
         return pack((vectors * logs[..., None, :]) @ vectors.mT)[0]
 
     def start(self, weights: Array) -> Array:
+        if len(weights) == 1 and weights.min() >= 0:
+            # A plain mean is near the average of the shapes, and its determinant is known.
+            shapes = self.factors * np.sqrt(weights * np.exp(-self.log_sizes))[..., None, None]
+            values, vectors = np.linalg.eigh(summed_products(shapes, shapes))
+            logs = np.log(np.maximum(values, EPSILON * values[0, -1]))
+            logs += weights @ self.log_sizes - logs.mean()
+            return np.exp(logs / -2)[:, :, None] * vectors.mT
         return self.move(self.identity, weights @ self._logs)
 
     def restarts(self, states: Array, weights: Array) -> Array:
-        """Means under the weights shaken about, and the mirror image of each."""
+        """Averages of the logs with the weights shaken about, and the mirror image of each."""
         k, d = states.shape[:2]
         shakes = np.random.default_rng(0).normal(size=(RESTARTS, weights.shape[1]))
         here = weights @ self._logs
@@ -136,9 +145,10 @@ class _Whitening(Objective):
     def expand(self, states: Array, weights: Array) -> Expansion:
         vectors, logs = _spectra(states, self.factors)
         bend, squares = _bend(vectors, logs, weights), squared_norms(logs)
-        widths = logs.max(axis=-1) - logs.min(axis=-1)
-        lost_digits = np.exp(np.minimum(widths / 2, 30)) + np.exp(np.minimum(widths, 12))
-        noise = 20 * EPSILON * np.vecdot(np.abs(weights), (1 + np.sqrt(squares)) * lost_digits + squares)
+        # Small eigenvalues lose digits to the square root of the condition number, or at first to all of it.
+        root_condition = np.exp(np.minimum(np.ptp(logs, axis=-1) / 2, 30))
+        lost = root_condition * np.minimum(root_condition, np.maximum(1e5 / root_condition, 1))
+        noise = 40 * EPSILON * np.vecdot(np.abs(weights), (1 + np.sqrt(squares)) * lost + squares)
         descent = pack(summed_products(vectors * (logs * weights[..., None])[..., None, :], vectors))
 
         def times(tangents: Array) -> Array:
@@ -146,7 +156,7 @@ class _Whitening(Objective):
 
         def doubtful() -> Array:
             # Positive weights curve the objective by at least 1: only negative ones can undo that.
-            return np.minimum(bend.c.min(axis=(2, 3)), 0).sum(axis=1) < -0.5
+            return bend.c.min(axis=2, initial=0).sum(axis=1) < -0.5
 
         hessian = bend.matrix() + np.eye(descent.shape[1]) if states.shape[1] <= DENSE_SIDE else times
         return Expansion(np.vecdot(weights, squares) / 2, noise, descent, hessian, doubtful)
@@ -156,9 +166,9 @@ class _Whitening(Objective):
 
     def move(self, states: Array, steps: Array) -> Array:
         values, vectors = np.linalg.eigh(unpack(steps))
-        moved = np.exp(np.clip(values, -150, 150) / -2)[:, :, None] * (vectors.mT @ states)
+        moved = np.exp(values.clip(-150, 150) / -2)[:, :, None] * (vectors.mT @ states)
         size = np.abs(moved).max(axis=(1, 2), keepdims=True)
-        return moved * (np.clip(size, 1 / REACH, REACH) / size)
+        return moved * (size.clip(1 / REACH, REACH) / size)
 
     def separation(self, a: Array, b: Array) -> Array:
         return np.sqrt(squared_norms(_spectra(a, _inverses(b)[:, None])[1][:, 0]))

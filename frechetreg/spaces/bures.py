@@ -94,7 +94,8 @@ class Bures(CurvedMatrices):
             # Where the steps within the anchor's rank do not balance, it lies on a kink.
             steps = pack(alignment.logs() * ~alignment.frame.null[:, None])
             imbalance = squared_norms((weights[:, None] @ steps)[:, 0])
-            hessians[imbalance > 1e-10 * np.vecdot(np.abs(weights), squared_norms(steps)) + 1e-20 * squared_norms(states[:, -1])] = np.nan
+            size = np.vecdot(np.abs(weights), squared_norms(steps)) + 1e-10 * squared_norms(states[:, -1])
+            hessians[imbalance > 1e-10 * size] = np.nan
         return congruent(solve_definite(hessians, congruent(tangents, basis.mT)), basis)
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
@@ -112,7 +113,9 @@ class Bures(CurvedMatrices):
         leaving = normalise(self.log(anchors, target[None, None])[:, 0])
         arriving = -normalise(self.log(target[None], anchors[None])[0])
         # Between equal matrices the directions are rounding error, and nothing should turn.
-        apart = (np.vecdot(leaving, arriving) > 0) & (squared_norms(anchors - target) > 1e-20 * squared_norms(target))
+        apart = (np.vecdot(leaving, arriving) > 0) & (
+            squared_norms(anchors - target) > 1e-20 * squared_norms(target)
+        )
         for mirror in (normalise(leaving + arriving), arriving):
             tangents = tangents - 2 * (apart * np.vecdot(tangents, mirror))[:, None] * mirror
         return tangents

@@ -17,7 +17,7 @@ CANDIDATES, BEST_STARTS, RANDOM_STARTS = 256, 8, 8
 
 def normalise(vectors: Array) -> Array:
     """Unit vectors along the last axis; zero vectors stay zero."""
-    return vectors / np.sqrt(np.maximum(squared_norms(vectors), 1e-300))[..., None]
+    return vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-300)[..., None]
 
 
 def tangent_part(anchors: Array, vectors: Array) -> Array:
@@ -41,7 +41,8 @@ class Angles:
 
     def __init__(self, states: Array, points: Array, weights: Array) -> None:
         # Just short of 1, every ratio below takes its limit without a special case.
-        self.cosine = cosine = np.minimum(states @ points.T, 1 - EPSILON)
+        self.cosine = cosine = states @ points.T
+        cosine[cosine > 1 - EPSILON] = 1 - EPSILON
         self.opposite, self.clearance = np.zeros(len(states)), np.ones(len(states))
         query, point = np.nonzero(cosine < -0.9999) if cosine.min() < -0.9999 else (None, None)
         if query is not None:
@@ -79,15 +80,14 @@ class GreatCircles(Objective):
     def expand(self, states: Array, weights: Array) -> Expansion:
         angles = Angles(states, self.points, weights)
         descent = tangent_part(states, angles.pull @ self.points)
-        if angles.opposite.any():
+        bent, isotropic = angles.opposite != 0, angles.isotropic
+        if bent.any():
+            isotropic[bent], angles.radial[bent] = 1, 0
             # An antipode pulls with strength πw in whichever direction the others lead.
             length = np.sqrt(squared_norms(descent))
             direction = np.where(length[:, None] > 1e-12, normalise(descent), some_tangent(states))
             descent = np.maximum(length + np.pi * angles.opposite, 0)[:, None] * direction
         free = self.free(states, descent)
-        bent = angles.opposite != 0
-        isotropic = np.where(bent, 1, angles.isotropic)
-        angles.radial[bent] = 0
 
         def times(tangents: Array) -> Array:
             radial = (angles.radial * (tangents @ self.points.T)) @ self.points
@@ -122,7 +122,7 @@ class GreatCircles(Objective):
         return normalise(states + steps)
 
     def allowed(self, states: Array, steps: Array, sizes: Array) -> Array:
-        return 1 / np.sqrt(np.maximum(squared_norms(steps), 1))
+        return 1 / np.sqrt(np.maximum(np.vecdot(steps, steps), 1))
 
     def separation(self, a: Array, b: Array) -> Array:
         return np.sqrt(squared_norms(a - b))
@@ -177,8 +177,8 @@ def _is_global(angles: Angles, weights: Array) -> Array:
     2 × isotropic − Σ |w| κ(θ), summed over negative weights. κ bounds the gap between θ² and its tangent
     line; the worst place is the point's antipode, which gives κ ≤ (π² − 4) / (1 + cos θ).
     """
-    gaps = (np.pi**2 - 4) / np.maximum(1 + angles.cosine, EPSILON)
-    return 2 * angles.isotropic + np.vecdot(np.minimum(weights, 0), gaps) > 1e-6
+    gaps = np.vecdot(np.minimum(weights, 0), 1 / (angles.cosine + (1 + EPSILON)))
+    return 2 * angles.isotropic + (np.pi**2 - 4) * gaps > 1e-6
 
 
 def _best_arcs(points: Array, weights: Array) -> Array:

@@ -5,7 +5,7 @@ arithmetic step runs along the points.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 
 import numpy as np
@@ -20,29 +20,28 @@ DENSE_SIDE = 4
 
 
 @cache
-def _triangle(side: int) -> tuple[Array, Array, Array, Array]:
+def _triangle(side: int) -> tuple[Array, Array, Array]:
+    """The upper triangle's positions in a row of d², its cells' lengths, and each cell's place in it."""
     rows, columns = np.triu_indices(side)
     places = np.empty((side, side), dtype=int)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    return rows, columns, np.where(rows == columns, 1, np.sqrt(2)), places
+    return rows * side + columns, np.where(rows == columns, 1, np.sqrt(2)), places
 
 
 def upper(matrices: Array) -> Array:
     """(..., d(d+1)/2) upper triangles, in the order of `pack`."""
-    rows, columns, _, _ = _triangle(matrices.shape[-1])
-    return matrices[..., rows, columns]
+    return as_rows(matrices).take(_triangle(matrices.shape[-1])[0], axis=-1)
 
 
 def pack(matrices: Array) -> Array:
     """Orthonormal coordinates of the symmetric parts of (..., d, d) matrices."""
-    rows, columns, lengths, _ = _triangle(matrices.shape[-1])
-    return (matrices[..., rows, columns] + matrices[..., columns, rows]) * (lengths / 2)
+    return upper(matrices + matrices.mT) * (_triangle(matrices.shape[-1])[1] / 2)
 
 
 def unpack(vectors: Array) -> Array:
     """Symmetric matrices from their coordinates."""
-    _, _, lengths, places = _triangle(int((2 * vectors.shape[-1]) ** 0.5))
-    return np.take(vectors / lengths, places, axis=-1)
+    _, lengths, places = _triangle(int((2 * vectors.shape[-1]) ** 0.5))
+    return (vectors / lengths).take(places, axis=-1)
 
 
 def congruent(vectors: Array, by: Array) -> Array:
@@ -55,8 +54,9 @@ def congruent(vectors: Array, by: Array) -> Array:
 
 def summed_products(left: Array, right: Array) -> Array:
     """(k, d, d) Σ_i left_i right_iᵀ."""
-    shape = (len(left), left.shape[-1], -1)
-    return left.transpose(0, 2, 3, 1).reshape(shape) @ right.transpose(0, 2, 3, 1).reshape(shape).mT
+    if left.strides[1] == left.itemsize:
+        return (left.transpose(0, 3, 2, 1) @ right.transpose(0, 3, 1, 2)).sum(axis=1)
+    return (left @ right.mT).sum(axis=1)
 
 
 def singular_pairs(left: Array, factors: Array) -> tuple[Array, Array, Array]:
@@ -121,11 +121,24 @@ def _orthogonalise(columns: Array) -> Array:
     return squares
 
 
+@cache
+def pairs(side: int) -> tuple[Array, Array]:
+    """Every pair of positions a < b."""
+    return np.triu_indices(side, 1)  # type: ignore[return-value]
+
+
+@cache
+def _packing(side: int) -> Array:
+    """(d², dim) the matrix of `pack`."""
+    return pack(np.eye(side**2).reshape(-1, side, side))
+
+
 @dataclass
 class Bend:
     """How far a Hessian is from the identity, as a map on d × d matrices E.
 
-    Its quadratic form is Σ_i Σ_ab c_ab B_ab (B_ab − B_ba if `skew` else B_ab), with B = xᵀ E y.
+    With B = xᵀ E y, its quadratic form is the sum over points and `pairs` of c (B_ab − B_ba)² if `skew`,
+    and otherwise, for x = y and symmetric E, of 2c B_ab².
     """
 
     x: Array
@@ -133,34 +146,64 @@ class Bend:
     c: Array
     skew: bool
 
+    @cached_property
+    def _square(self) -> Array:
+        """`c` as symmetric matrices with zero diagonals."""
+        (a, b), square = pairs(self.x.shape[-1]), np.zeros(self.x.shape)
+        square[..., a, b] = square[..., b, a] = self.c
+        return square
+
+    @cached_property
+    def _y_rows(self) -> Array:
+        return self.y.mT.reshape(len(self.y), -1, self.y.shape[-1])
+
     def times(self, matrices: Array) -> Array:
         """The map applied to (k, d, d) matrices."""
-        inner = self.x.mT @ (matrices[:, None] @ self.y)
+        inner = (self._y_rows @ matrices.mT).reshape(self.x.shape) @ self.x
         if self.skew:
             inner = inner - inner.mT
-        inner *= self.c
-        shape = (len(matrices), -1, matrices.shape[-1])
-        return (inner.mT @ self.x.mT).reshape(shape).mT @ np.ascontiguousarray(self.y.mT).reshape(shape)
+        inner *= self._square
+        return (inner @ self.x.mT).reshape(self._y_rows.shape).mT @ self._y_rows
 
     def matrix(self, stretch: Array | None = None) -> Array:
         """(k, dim, dim) the map in the coordinates of symmetric C, where E is (k, d, d) `stretch` ∘ C."""
+        k, _, d, _ = self.x.shape
+        whole = self._by_pairs() if d <= DENSE_SIDE else self._by_columns()
+        if stretch is not None:
+            whole *= as_rows(stretch)[:, :, None] * as_rows(stretch)[:, None]
+        if d <= DENSE_SIDE:
+            return _packing(d).T @ whole @ _packing(d)
+        return pack(pack(whole.reshape(k, d, d, d, d)).transpose(0, 3, 1, 2))
+
+    def _by_pairs(self) -> Array:
+        """(k, d², d²) as a sum of squares, at a cost of n d⁶."""
+        k, n, d, _ = self.x.shape
+        x, y, c = self.x.transpose(0, 2, 3, 1), self.y.transpose(0, 2, 3, 1), self.c.mT
+        whole, terms = np.zeros((k, d * d, d * d)), np.empty((k, d, d, n))
+        for pair, (a, b) in enumerate(zip(*pairs(d), strict=True)):
+            np.multiply(x[:, :, None, a], y[:, None, :, b], out=terms)
+            if self.skew:
+                terms -= x[:, :, None, b] * y[:, None, :, a]
+            rows = terms.reshape(k, d * d, n)
+            whole += (rows * c[:, pair, None]) @ rows.mT
+        return whole if self.skew else 2 * whole
+
+    def _by_columns(self) -> Array:
+        """The same at a cost of n d⁵, which is less for all but the smallest d."""
         k, n, d, _ = self.x.shape
         check_size("The Hessian", (k, d**2, d**2), "Use a flat metric, such as 'log_euclidean' or 'power'.")
         whole = np.zeros((k, d, d, d, d))
         for points in chunks(n, k * d**3):
-            x, y, c = (part[:, points].transpose(0, 2, 3, 1) for part in (self.x, self.y, self.c))
-            if d > JACOBI_SIDE:
-                x, y, c = map(np.ascontiguousarray, (x, y, c))
-            xx = x[:, :, None] * x[:, None]
-            whole += _contract(xx, c, y[:, :, None] * y[:, None] if self.skew else xx).transpose(
-                0, 1, 3, 2, 4
+            x, y, c = (
+                part[:, points].transpose(0, 2, 3, 1).copy() for part in (self.x, self.y, self._square)
             )
+            xx = x[:, :, None] * x[:, None]
+            yy = y[:, :, None] * y[:, None] if self.skew else xx
+            whole += _contract(xx, c, yy).transpose(0, 1, 3, 2, 4)
             if self.skew:
                 xy = x[:, :, None] * y[:, None]
                 whole -= _contract(xy, c, xy).transpose(0, 1, 4, 3, 2)
-        if stretch is not None:
-            whole *= (as_rows(stretch)[:, :, None] * as_rows(stretch)[:, None]).reshape(whole.shape)
-        return pack(pack(whole).transpose(0, 3, 1, 2))
+        return whole.reshape(k, d * d, d * d)
 
 
 def _contract(first: Array, c: Array, second: Array) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from frechetreg.arrays import Array, chunks, squared_norms
+from frechetreg.spaces.matrices import try_cholesky
 
 EPSILON = float(np.finfo(float).eps)
 #: Curvature below this counts as none. Euclidean space has curvature 1.
@@ -59,7 +60,9 @@ class Solution:
         """Solves that have not begun."""
         k = len(starts)
         converged, doubtful, unique = np.zeros(k, bool), np.zeros(k, bool), np.ones(k, bool)
-        return cls(starts.copy(), np.full(k, np.inf), np.zeros(k), converged, doubtful, unique, np.zeros(k, int))
+        return cls(
+            starts.copy(), np.full(k, np.inf), np.zeros(k), converged, doubtful, unique, np.zeros(k, int)
+        )
 
     def take(self, rows: Array) -> "Solution":
         """Some of the solves."""
@@ -116,10 +119,11 @@ class Objective(ABC):
         solution = self.descend(self.start(weights), weights, tol, maxiter)
         rows = np.flatnonzero(solution.doubtful | ~solution.converged)
         if len(rows):
-            solution.put(rows, self._search(solution.states[rows], weights[rows], tol, maxiter))
+            solution.put(rows, self.search(solution.states[rows], weights[rows], tol, maxiter))
         return solution
 
-    def _search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+    def search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+        """The lowest of the minima reached from these states and from their restarts."""
         starts = np.concatenate([states[:, None], self.restarts(states, weights)], axis=1)
         k, tries = starts.shape[:2]
         starts, query = starts.reshape(k * tries, *starts.shape[2:]), np.repeat(np.arange(k), tries)
@@ -144,66 +148,77 @@ def minimise(objective: Objective, starts: Array, weights: Array, tol: float, ma
     by the full Newton step where the Hessian has no negative direction, never by a shortened step.
     """
     k = len(starts)
-    out = Solution.unsolved(starts)
-    active, trial = np.arange(k), starts
-    steps = np.empty((k, 0))
+    out, active, trial = Solution.unsolved(starts), np.arange(k), starts.copy()
+    states, values, steps = trial, np.full(k, np.inf), np.empty((k, 0))
     slopes, sizes, shares = np.zeros((3, k))
     for iteration in range(1, maxiter + 1):
         local = objective.expand(trial, weights)
         step, least, residual = _newton_step(local, tol)
         slope, size = np.vecdot(step, local.descent), np.sqrt(squared_norms(step / local.unit))
-        accepted = local.value <= out.value[active] - 1e-4 * shares * slopes + local.noise
-
-        # After a full step the error squares, so the step that is left tells how good it will be.
-        settled = (shares == 1) & (size <= 1e-4) & (10 * size**3 <= (tol - residual) * sizes**2)
-        at_rounding = (size <= ROUNDING_STEP) & (2 * size > sizes) & (slope <= local.noise) & (shares == 1)
-        done = accepted & (least > -FLAT) & ((size <= tol) | settled | at_rounding)
-
         share = objective.allowed(trial, step, size)
-        if accepted.all() or iteration == 1:
-            steps, slopes, sizes, shares = step, slope, size, share
+        accepted = local.value <= values - 1e-4 * shares * slopes + local.noise
+        done = size <= tol
+        if size.min() <= 1e-4:
+            # After a full step the error squares, so the step that is left tells how good it will be.
+            settled = (size <= 1e-4) & (10 * size**3 <= (tol - residual) * sizes**2)
+            at_rounding = (size <= ROUNDING_STEP) & (2 * size > sizes) & (slope <= local.noise)
+            done = (done | ((shares == 1) & (settled | at_rounding))) & accepted & (least > -FLAT)
+
+        ended = done
+        if iteration == 1 or accepted.all():
+            states, values, steps, slopes, sizes, shares = trial, local.value, step, slope, size, share
         else:
-            steps[accepted], slopes[accepted], sizes[accepted] = (
-                step[accepted],
-                slope[accepted],
-                size[accepted],
-            )
+            kept, new = (states, values, steps, slopes, sizes), (trial, local.value, step, slope, size)
+            for old, better in zip(kept, new, strict=True):
+                old[accepted] = better[accepted]
             shares = np.where(accepted, share, shares / 3)
-        rows = active[accepted]
-        out.states[rows], out.value[rows] = trial[accepted], local.value[accepted]
-        out.noise[rows], out.n_iter[active] = local.noise[accepted], iteration
-        trial = objective.move(out.states[active], shares[:, None] * steps)
-        if done.any():
-            rows = active[done]
-            out.states[rows], out.converged[rows] = trial[done], True
-            out.value[rows] -= slope[done] / 2
-            out.doubtful[rows] = (local.doubtful() | (least < FLAT))[done]
-        going = ~done & (accepted | (shares * sizes > 1e-9))
-        if not going.any():
+            ended = done | ~(accepted | (shares * sizes > 1e-9))
+        trial = objective.move(states, shares[:, None] * steps)
+        if iteration == maxiter:
+            ended = np.ones_like(done)
+        if not ended.any():
+            continue
+
+        states[done] = trial[done]
+        doubtful = local.doubtful() | (least < FLAT)
+        found = Solution(
+            states,
+            values - done * slopes / 2,
+            local.noise,
+            done,
+            doubtful,
+            np.ones_like(done),
+            np.full(len(done), iteration),
+        )
+        if len(done) == k and ended.all():
+            return found
+        out.put(active[ended], found.take(ended))
+        if ended.all():
             break
-        if not going.all():
-            active, trial, weights, steps = active[going], trial[going], weights[going], steps[going]
-            slopes, sizes, shares = slopes[going], sizes[going], shares[going]
+        active, trial, weights, states, values, steps, slopes, sizes, shares = (
+            field[~ended] for field in (active, trial, weights, states, values, steps, slopes, sizes, shares)
+        )
     return out
 
 
-def _newton_step(local: Expansion, tol: float) -> tuple[Array, Array, Array | float]:
-    """Steps downhill, the least curvature met, and how far each step is from Newton's."""
-    unit = np.broadcast_to(local.unit, local.descent.shape)
+def _newton_step(local: Expansion, tol: float) -> tuple[Array, Array | float, Array | float]:
+    """Steps downhill, the least curvature if it is small, and how far each step is from Newton's."""
     if callable(local.hessian):
-        return _conjugate_gradients(local.hessian, local.descent, local.diagonal, unit, tol)
+        return _conjugate_gradients(local.hessian, local.descent, local.diagonal, local.unit, tol)
+    if try_cholesky(local.hessian - FLAT * np.eye(local.descent.shape[1])) is not None:
+        return np.linalg.solve(local.hessian, local.descent[:, :, None])[:, :, 0], 1.0, 0.0
     curvature, axes = np.linalg.eigh(local.hessian)
     along = (local.descent[:, None] @ axes)[:, 0] / np.maximum(np.abs(curvature), FLAT)
     saddle = curvature[:, 0] < -FLAT
     if saddle.any():
         # Symmetric data leave no gradient along the way down.
-        push = 0.1 / np.sqrt(squared_norms(axes[saddle, :, 0] / unit[saddle]))
+        push = 0.1 / np.sqrt(squared_norms(axes[:, :, 0] / local.unit))[saddle]
         along[saddle, 0] = np.copysign(np.maximum(np.abs(along[saddle, 0]), push), along[saddle, 0])
     return (axes @ along[:, :, None])[:, :, 0], curvature[:, 0], 0.0
 
 
 def _conjugate_gradients(
-    times: Callable[[Array], Array], descent: Array, diagonal: Array | float, unit: Array, tol: float
+    times: Callable[[Array], Array], descent: Array, diagonal: Array | float, unit: Array | float, tol: float
 ) -> tuple[Array, Array, Array]:
     """Newton steps from products alone, each cut off at its first direction of negative curvature."""
     step, residual = np.zeros_like(descent), descent.copy()

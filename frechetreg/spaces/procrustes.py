@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.spaces.manifold import RESTARTS
 from frechetreg.spaces.matrices import (
     SINGULAR,
+    as_matrices,
     as_rows,
     diagonals,
     from_eigen,
@@ -25,6 +25,7 @@ from frechetreg.spaces.matrix_pairs import (
     DENSE_SIDE,
     Bend,
     pack,
+    pairs,
     singular_pairs,
     summed_products,
     unpack,
@@ -85,12 +86,13 @@ class Alignment:
 
     def bend(self, weights: Array) -> Bend:
         """What the rotations' freedom takes off the curvature."""
-        sums = self.values[..., :, None] + self.values[..., None, :]
+        a, b = pairs(self.values.shape[-1])
+        sums = self.values[..., a] + self.values[..., b]
         # Rotations within a null space change nothing.
         singular = self.frame.null.any(axis=(1, 2))[:, None] | (self.values.min(axis=-1) == 0)
-        sums[sums <= (1e-15 * singular * self.values.max(axis=-1))[..., None, None]] = np.inf
-        diagonals(sums)[:] = np.inf
-        return Bend(self.rotated, self.vectors, -weights[..., None, None] / sums, skew=True)
+        if singular.any():
+            sums[sums <= (1e-15 * singular * self.values.max(axis=-1))[..., None]] = np.inf
+        return Bend(self.rotated, self.vectors, -weights[..., None] / sums, skew=True)
 
 
 class Procrustes(Objective):
@@ -101,33 +103,50 @@ class Procrustes(Objective):
     among the matrices of that rank.
     """
 
-    barrier = 0.0
+    barrier, barriers = 0.0, BARRIERS
 
     def __init__(self, matrices: Array) -> None:
         self.factors, self.traces = factorise(matrices)[None], diagonals(matrices).sum(axis=1)
-        self.base = _states(factorise(matrices.mean(axis=0)[None]))
-        self.cells = 2 * matrices.size
+        self.matrices, self.cells = matrices, 2 * matrices.size
+
+    @cached_property
+    def singular(self) -> bool:
+        """Whether any point is."""
+        return bool((self.factors == 0).all(axis=2).any())
+
+    @cached_property
+    def _base(self) -> Array:
+        return _states(factorise(self.matrices.mean(axis=0)[None]))
 
     @cached_property
     def _maps(self) -> Array:
         """(n, d²) the linear maps that carry the data's average to each point."""
-        alignment = Alignment(self.base, self.factors)
+        alignment = Alignment(self._base, self.factors)
         steps = alignment.logs()[0]
         return as_rows((steps + steps.mT) / (2 * alignment.frame.unit) + np.eye(steps.shape[-1]))
 
-    def _from_maps(self, maps: Array, least: float) -> Array:
-        d = self.base.shape[-1]
-        maps = matrix_function(maps.reshape(-1, d, d), lambda values: np.where(values > least, values, 0.05))
-        return _states(self.base[:, :-1] @ maps * self.base[:, -1:], self.base[:, -1] > 0)
+    def _from_maps(self, maps: Array) -> Array:
+        maps = matrix_function(as_matrices(maps), lambda values: np.where(values > 1e-6, values, 0.05))
+        return _states(maps * self._base[:, -1:], self._base[:, -1] > 0, self._base[:, :-1])
 
     def start(self, weights: Array) -> Array:
-        return self._from_maps(weights @ self._maps, 1e-6)
+        if len(weights) == 1 and weights.min() >= 0:
+            return _states(factorise(as_matrices(weights @ as_rows(self.matrices))))
+        return self._from_maps(weights @ self._maps)
 
     def restarts(self, states: Array, weights: Array) -> Array:
-        d = self.base.shape[-1]
-        shakes = np.random.default_rng(0).normal(size=(RESTARTS, d, d))
-        starts = self._from_maps(shakes @ shakes.mT / d, 1e-6)
-        return np.broadcast_to(starts, (len(states), *starts.shape))
+        """Random matrices, the states with their smaller roots shrunk, and the heaviest points."""
+        k, d = len(states), states.shape[-1]
+        shakes = np.random.default_rng(0).normal(size=(3, d, d))
+        scattered = self._from_maps(as_rows(shakes @ shakes.mT / d))
+        kept = np.unique([1, (d + 1) // 2, max(d - 1, 1)])
+        shrunk = np.repeat(states[:, None], len(kept), axis=1)
+        shrunk[:, :, -1] *= np.where(np.arange(d) < kept[:, None], 1, 0.02)
+        heaviest = self.factors[0, np.argsort(-weights, axis=1)[:, : 6 if self.singular else 1]]
+        observed = _states(heaviest.reshape(-1, d, d)).reshape(k, -1, d + 1, d)
+        starts = np.concatenate([np.broadcast_to(scattered, (k, *scattered.shape)), shrunk, observed], axis=1)
+        starts[:, :, -1] = np.maximum(starts[:, :, -1], 1e-3 * self._base[:, -1])
+        return starts
 
     def expand(self, states: Array, weights: Array) -> Expansion:
         alignment = Alignment(states, self.factors)
@@ -154,9 +173,15 @@ class Procrustes(Objective):
         def doubtful() -> Array:
             # With positive weights the objective is convex in the matrix. Other minima appear when the
             # negative ones pull harder on some direction than all the weights do together.
+            if weights.min() >= 0:
+                return np.zeros(len(states), dtype=bool)
             negative = np.maximum(-weights, 0)[..., None, None]
             pulls = diagonals(summed_products(alignment.rotated * negative, alignment.vectors))
-            return ((pulls > frame.roots) | (frame.roots == 0)).any(axis=1) & negative.any(axis=(1, 2, 3))
+            overpowered = ((pulls > frame.roots) & (frame.roots > 0)).any(axis=1)
+            # They also appear among the kinks, unless the only one is that of a single lost direction.
+            lost = (frame.roots == 0).sum(axis=1)
+            kinked = lost > (0 if self.singular else 1)
+            return overpowered | (kinked & negative.any(axis=(1, 2, 3)))
 
         if states.shape[-1] > DENSE_SIDE:
             return Expansion(value, noise, pack(pull), times, doubtful, unit, diagonal)
@@ -175,14 +200,18 @@ class Procrustes(Objective):
         roots = states[:, -1]
         factors = Frame(roots).stretch * unpack(steps)
         diagonals(factors)[:] += roots
-        moved = _states(factors, roots > 0)
-        moved[:, :-1] = states[:, :-1] @ moved[:, :-1]
-        return moved
+        return _states(factors, roots > 0, states[:, :-1])
 
     def separation(self, a: Array, b: Array) -> Array:
         first, second = (as_rows(from_eigen(states[:, -1] ** 2, states[:, :-1])) for states in (a, b))
         sizes = np.maximum(squared_norms(first), 1e-12 * self.traces.mean() ** 2 + 1e-300)
         return np.sqrt(squared_norms(first - second) / sizes)
+
+    def search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+        # A strong barrier would lead every start to the same path.
+        searcher = copy.copy(self)
+        searcher.barriers = BARRIERS[3:]
+        return Objective.search(searcher, states, weights, tol, maxiter)
 
     def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Solution:
         solution = minimise(self, starts, weights, tol, min(maxiter, INTERIOR_ITERATIONS))
@@ -202,7 +231,7 @@ class Procrustes(Objective):
         """Minima as the barrier fades, until their rank is clear or to the end, cut to that rank."""
         stage, active = copy.copy(self), np.arange(len(states))
         path, ratios = Solution.unsolved(states), np.ones_like(states[:, -1])
-        for stage.barrier in BARRIERS:
+        for stage.barrier in self.barriers:
             before = path.states[active]
             found = minimise(stage, before, weights[active], 0.02, min(maxiter, 50))
             path.put(active, found)
@@ -230,8 +259,8 @@ class Procrustes(Objective):
         return as_rows(matrices)
 
 
-def _states(factors: Array, present: Array | None = None) -> Array:
-    """States for (k, d, d) factors, keeping the roots that are `present`, largest first."""
+def _states(factors: Array, present: Array | None = None, within: Array | None = None) -> Array:
+    """States for (k, d, d) factors given `within` a basis, keeping the roots that are `present`."""
     basis, roots, _ = np.linalg.svd(factors)
     roots *= roots > 1e-14 * roots[:, :1] if present is None else present
-    return np.concatenate([basis, roots[:, None]], axis=1)
+    return np.concatenate([basis if within is None else within @ basis, roots[:, None]], axis=1)
