@@ -2,8 +2,10 @@
 
 from frechetreg import datasets
 from frechetreg.exceptions import ConvergenceWarning, FrechetError, FrechetWarning
+from frechetreg.local import FrechetLocal, frechet_local
 from frechetreg.model import FrechetOLS, frechet_ols
 from frechetreg.results.linear import FrechetResults
+from frechetreg.results.local import LocalResults
 from frechetreg.results.prediction import Prediction
 from frechetreg.results.regularized import RegularizedResults
 from frechetreg.spaces import (
@@ -30,11 +32,13 @@ __all__ = [
     "Euclidean",
     "FlatSpace",
     "FrechetError",
+    "FrechetLocal",
     "FrechetOLS",
     "FrechetResults",
     "FrechetWarning",
     "Gaussian",
     "Labels",
+    "LocalResults",
     "Manifold",
     "Metric",
     "Network",
@@ -46,5 +50,6 @@ __all__ = [
     "Sphere",
     "Wasserstein",
     "datasets",
+    "frechet_local",
     "frechet_ols",
 ]

@@ -22,6 +22,11 @@ class Sandwich:
     covariance: Covariance
     index: pd.Index | None
 
+    @property
+    def shares_df(self) -> bool:
+        """Does one critical value serve every pointwise interval?"""
+        return self.covariance.maxlags is None
+
     def standard_errors(self, estimates: Estimates) -> Array:
         """(k, D)."""
         covariance = self.covariance

@@ -63,7 +63,7 @@ class _Uncertain:
 
     def _interval(self, alpha: float, seed: int | None) -> tuple[Array, Array]:
         sandwich, se = self._results._sandwich, self._se
-        if seed is None and sandwich.covariance.maxlags is None:
+        if seed is None and sandwich.shares_df:
             critical = np.full((len(se), 1), sandwich.critical_value(alpha))
         else:
             se, critical = sandwich.band(self._estimates, se, alpha, seed)
@@ -173,9 +173,10 @@ class Prediction(_Uncertain):
         sandwich, space = self._results._sandwich, self._space
         if not len(self._anchors):
             return self._queries.spread(np.empty(0))
-        if not space.numeric:
-            return self._queries.spread(bootstrap_radii(self._tangents, sandwich, alpha))
-        radii = sandwich.radii(self._tangents, alpha)
+        if space.numeric:
+            radii = sandwich.radii(self._tangents, alpha)
+        else:
+            radii = bootstrap_radii(self._tangents, sandwich, alpha)
         if self._centres is not self._anchors:
             radii += np.sqrt(
                 space.squared_distance(space.project(self._anchors), space.project(self._centres))

@@ -1,0 +1,111 @@
+"""Results of `FrechetLocal.fit`."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array
+from frechetreg.fitting import Fit
+from frechetreg.inference.covariance import Covariance
+from frechetreg.inference.influence import View
+from frechetreg.inference.local import LocalEstimates, LocalSandwich
+from frechetreg.results.base import BaseResults
+from frechetreg.results.prediction import Prediction
+from frechetreg.weights.local import LocalRule
+
+if TYPE_CHECKING:
+    from frechetreg.summary.page import Summary
+
+
+class LocalResults(BaseResults):
+    """A local linear fit. Errors, intervals and bands come from the local quadratic fit beside it.
+
+    Attributes
+    ----------
+    cv_curve : DataFrame or None
+        The bandwidths that were tried, and each one's `cv_error`. None if the bandwidth was given.
+
+    Examples
+    --------
+    >>> import frechetreg as fr
+    >>> results = fr.FrechetLocal([0, 1, 4, 9, 16, 25], [0, 1, 2, 3, 4, 5], bandwidth=0.5).fit()
+    >>> results.bandwidth, round(results.df_model, 1)
+    (0.5, 4.1)
+    """
+
+    _fit: Fit[LocalRule]
+
+    def __init__(
+        self, model: Any, fit: Fit[LocalRule], covariance: Covariance, cv_curve: pd.DataFrame | None
+    ) -> None:
+        super().__init__(model, fit, "local linear")
+        self._covariance, self.cv_curve = covariance, cv_curve
+        self._quadratic = Fit(fit.sample, replace(fit.rule, degree=2))
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """The fit on one page, as text, HTML, LaTeX or CSV. `alpha` is for a `Metric` space's balls."""
+        from frechetreg.summary.local import summarise
+
+        return summarise(self, alpha)
+
+    @property
+    def bandwidth(self) -> Any:
+        """In the predictors' own units: a float for one predictor, else one number for each."""
+        bandwidth = self._fit.rule.bandwidth
+        if len(bandwidth) == 1:
+            return float(bandwidth[0])
+        if self._data.index is None:
+            return bandwidth.copy()
+        return pd.Series(bandwidth, index=self._data.predictors.names, name="bandwidth", copy=True)
+
+    @property
+    def kernel(self) -> str:
+        return self._fit.rule.kernel.name
+
+    @property
+    def cov_type(self) -> str:
+        return self._covariance.name
+
+    @cached_property
+    def df_model(self) -> float:
+        """The smoother's trace, less 1 for the intercept. Past 5,000 rows, estimated from some of them."""
+        return self._fit.rule.trace() - 1
+
+    @property
+    def df_resid(self) -> float:
+        """Rows less the smoother's trace."""
+        return max(self.nobs - 1 - self.df_model, 0.0)
+
+    @property
+    def rsquared_adj(self) -> float:
+        return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid if self.df_resid > 1e-6 else np.nan
+
+    def get_prediction(self, new: Any = None) -> Prediction:
+        """Fits with their errors, intervals, bands and regions. `new` is as in `predict`.
+
+        Intervals are centred on the local quadratic fit, which removes the linear one's bias at peaks.
+        """
+        return LocalPrediction(self, self._queries(new))
+
+    @cached_property
+    def _sandwich(self) -> LocalSandwich:
+        return LocalSandwich(self._covariance, self._data.index)
+
+    def _estimates(self, exog: Array, anchors: Array, view: View) -> LocalEstimates:
+        return LocalEstimates(self._quadratic, exog, anchors, view)
+
+
+class LocalPrediction(Prediction):
+    """Local linear fits, with intervals and errors from the local quadratic ones."""
+
+    _results: LocalResults
+
+    @cached_property
+    def _centres(self) -> Array:
+        quadratic, exog = self._results._quadratic, self._queries.exog
+        centres, known = self._anchors.copy(), quadratic.rule.determines(exog)
+        centres[known] = quadratic.anchors(exog[known])
+        return centres

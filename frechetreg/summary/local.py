@@ -1,0 +1,63 @@
+"""The summary of a local linear fit."""
+
+import numpy as np
+
+from frechetreg.exceptions import check_number
+from frechetreg.results.local import LocalPrediction, LocalResults
+from frechetreg.summary import sections
+from frechetreg.summary.page import Summary, Table, number
+from frechetreg.weights.local import MAX_PAIRS
+
+
+def summarise(results: LocalResults, alpha: float) -> Summary:
+    """The fit, its bandwidths, and fitted means at typical predictor values."""
+    check_number("alpha", alpha, 0, 1)
+    affordable = sections.affordable(results) and results.nobs**2 <= MAX_PAIRS
+    tables, notes = [_facts(results, affordable), _bandwidths(results)], sections.input_notes(results)
+    labels, queries, typical_note = sections.typical_queries(results)
+    if labels:
+        typical = LocalPrediction(results, queries)
+        if results.space.numeric:
+            tables.append(sections.means_table(results, labels, typical._entries, typical._se))
+        else:
+            radii = typical.confidence_radius(alpha) if results._covariance.maxlags is None else None
+            tables.append(sections.objects_table(results, labels, typical._entries, radii))
+        notes += [
+            typical_note,
+            "Errors are those of the local quadratic fit, on which intervals are centred.",
+        ]
+    notes.append("Degrees of freedom are effective ones, from the trace of the smoother.")
+    if not affordable:
+        notes.append("R-squared takes a fit at every row, so it is left out here. Ask for .rsquared.")
+    return Summary(tables, notes)
+
+
+def _facts(results: LocalResults, affordable: bool) -> Table:
+    left = [
+        ("Dep. Variable:", sections.shortened(results._data.response)),
+        ("Space:", sections.shortened(repr(results.space))),
+        ("Method:", results.method),
+        ("No. Observations:", str(results.nobs)),
+        ("Df Model, Residuals:", f"{results.df_model:.1f}, {results.df_resid:.1f}"),
+        ("Covariance Type:", results._covariance.describe()),
+    ]
+    right = [("Fréchet variance:", number(results.frechet_variance)), ("Kernel:", results.kernel)]
+    if affordable:
+        right[:0] = [
+            ("R-squared:", f"{results.rsquared:.3f}"),
+            ("Adj. R-squared:", f"{results.rsquared_adj:.3f}"),
+        ]
+    if results.cv_curve is not None:
+        right.append(("Cross-validated error:", number(results.cv_curve["cv_error"].min())))
+    return sections.facts_table("Local Fréchet Regression Results", left, right)
+
+
+def _bandwidths(results: LocalResults) -> Table:
+    exog = results._fit.sample.block.exog
+    columns = np.column_stack([results._fit.rule.bandwidth, exog.min(axis=0), exog.max(axis=0)])
+    rows = [
+        [sections.shortened(name), *map(number, values)]
+        for name, values in zip(results._data.predictors.names, columns, strict=True)
+    ]
+    title = "Bandwidth, as given" if results.cv_curve is None else "Bandwidth, by cross-validation"
+    return Table(title, ["", "bandwidth", "least value", "greatest value"], rows)

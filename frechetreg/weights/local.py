@@ -1,0 +1,162 @@
+"""Local Fréchet regression (Petersen and Müller 2019): the weights of a kernel-weighted polynomial."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from frechetreg.arrays import Array, chunks, progress, squared_norms
+from frechetreg.rows import Block, Rows
+from frechetreg.weights.base import WeightRule
+from frechetreg.weights.kernels import Kernel
+
+CACHE_CELLS = 2**17
+#: Large samples still take this many queries at a time, to share each pass over the responses.
+MIN_QUERIES = 8
+#: A direction of the local design counts if its eigenvalue, on unit columns, is above this.
+RANK_TOLERANCE = 1e-11
+#: Work on the training rows that grows as n² stops at this many pairs, where a sample of rows will do.
+MAX_PAIRS = 25_000_000
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A weighted polynomial regression centred on each of k queries.
+
+    Attributes
+    ----------
+    terms : (k, p, n) the monomials at each row, the constant first
+    mass : (k, n) kernel times case weight
+    near : (k,) is any row near the query?
+    """
+
+    terms: Array
+    mass: Array
+    near: Array
+
+    @cached_property
+    def _solution(self) -> tuple[Array, Array]:
+        gram = (self.terms * self.mass[:, None]) @ self.terms.mT
+        lengths = np.sqrt(np.einsum("kpp->kp", gram))
+        lengths[lengths == 0] = 1
+        strengths, directions = np.linalg.eigh(gram / lengths[:, :, None] / lengths[:, None])
+        kept = strengths > RANK_TOLERANCE
+        whitening = directions / lengths[:, :, None] / np.sqrt(np.where(kept, strengths, np.inf))[:, None]
+        return whitening, self.near & (squared_norms(directions[:, 0] * ~kept) < 1e-12)
+
+    @property
+    def determined(self) -> Array:
+        """(k,) booleans: do the rows near the query settle the polynomial's value there?"""
+        return self._solution[1]
+
+    @cached_property
+    def weights(self) -> Array:
+        """(k, n) of each row in that value. They sum to 1 where it is determined."""
+        whitening = self._solution[0]
+        weights = (whitening[:, :1] @ whitening.mT @ self.terms)[:, 0]
+        weights *= self.mass
+        weights /= np.where(self.determined, weights.sum(axis=1), 1)[:, None]
+        return weights
+
+    @cached_property
+    def basis(self) -> Array:
+        """(k, n, p) orthonormal columns that span each weighted design, padded with zeros."""
+        return (self._solution[0].mT @ self.terms * np.sqrt(self.mass)[:, None]).mT
+
+
+@dataclass(frozen=True)
+class LocalRule(WeightRule):
+    """Weights that fit a polynomial of degree 1 or 2 to the rows near each query.
+
+    Attributes
+    ----------
+    training : the rows, with their coordinates
+    bandwidth : (m,) in the predictors' units
+    """
+
+    training: Block
+    bandwidth: Array
+    kernel: Kernel
+    degree: int = 1
+
+    undetermined_reason = "too few training rows lie near it. Widen the bandwidth, or stay within the data"
+
+    def refit(self, training: Rows) -> "LocalRule":
+        return replace(self, training=training.whole("A local fit"))
+
+    @property
+    def n_terms(self) -> int:
+        m = len(self.bandwidth)
+        return 1 + m + (self.degree - 1) * m * (m + 1) // 2
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.ascontiguousarray(self.training.exog.T)
+
+    def windows(self, queries: Array, counts: Array | None = None) -> Windows:
+        """For (k, m) queries, with each row taken `counts` (k, n) times."""
+        m = len(self.bandwidth)
+        terms = np.empty((len(queries), self.n_terms, len(self.training)))
+        terms[:, 0] = 1
+        # Nothing is near a query past this limit, and its powers stay finite.
+        offsets = np.subtract(self._columns, queries.clip(-1e35, 1e35)[:, :, None], out=terms[:, 1 : m + 1])
+        mass = self.kernel(offsets, self.bandwidth)
+        if self.degree == 2:
+            for position, (first, second) in enumerate(zip(*np.triu_indices(m), strict=True), m + 1):
+                np.multiply(offsets[:, first], offsets[:, second], out=terms[:, position])
+        if counts is not None:
+            mass *= counts
+        near = mass.max(axis=1) > self.kernel.floor
+        if self.training.weights is not None:
+            mass *= self.training.weights / self.training.weights.max()
+        return Windows(terms, mass, near)
+
+    def parts(self, count: int) -> list[slice]:
+        """Slices of `count` queries whose windows fit in memory."""
+        cells = len(self.training) * self.n_terms
+        return chunks(count, cells, max(CACHE_CELLS, min(MIN_QUERIES * cells, 16 * CACHE_CELLS)))
+
+    def scan(self, queries: Array) -> Iterator[tuple[slice, Windows]]:
+        """The windows of any number of queries, a few at a time."""
+        parts = self.parts(len(queries))
+        for part in progress(parts, "Smoothing") if len(parts) > 100 else parts:
+            yield part, self.windows(queries[part])
+
+    def determines(self, queries: Array) -> Array:
+        determined = np.empty(len(queries), dtype=bool)
+        for part, windows in self.scan(queries):
+            determined[part] = windows.determined
+        return determined
+
+    def weights(self, queries: Array, training: Block) -> Array:
+        weights = np.empty((len(queries), len(training)))
+        for part, windows in self.scan(queries):
+            weights[part] = windows.weights
+        return weights
+
+    def averages(self, queries: Array) -> Array:
+        points = self.training.points
+        averages = np.empty((len(queries), points.shape[1]))
+        for part, windows in self.scan(queries):
+            averages[part] = windows.weights @ points
+        return averages
+
+    def trace(self) -> float:
+        """Sum of each row's weight in its own fit. Past MAX_PAIRS, from a systematic sample of the rows."""
+        exog, n = self.training.exog, len(self.training)
+        count = min(n, max(MAX_PAIRS // n, 100))
+        # The rows furthest out have the most leverage, so each is counted, and the others are sampled.
+        order = np.argsort(-squared_norms((exog - exog.mean(axis=0)) / self.bandwidth))
+        outer = count // 2
+        share = (n - outer) / (count - outer)
+        rows = order[
+            np.append(np.arange(outer), outer + (np.arange(count - outer) + 0.5) * share).astype(int)
+        ]
+        own = np.concatenate(
+            [
+                np.take_along_axis(windows.weights, rows[part, None], axis=1)[:, 0]
+                for part, windows in self.scan(exog[rows])
+            ]
+        )
+        return float(own[:outer].sum() + share * own[outer:].sum())
