@@ -91,7 +91,12 @@ FRAMES = {
         ["'x' holds dates stored as text", "pd.to_datetime", "C(x)"],
     ),
     "a placeholder level": (edited("g", "?"), ["looks like a missing value: '?' in row 103", "na_values="]),
-    "mixed case": (edited("g", "A"), ["differ from others only in case or spacing: 'A' in row 103", "C(g)"]),
+    "mixed case": (
+        edited("g", "A"),
+        ["differ from others only in case, spacing or punctuation: 'A' in row 103", "C(g)"],
+    ),
+    "a stray full stop": (edited("g", "a."), ["or punctuation: 'a.' in row 103", "Spell them alike"]),
+    "full-width letters": (edited("g", "ａ"), ["or punctuation: 'ａ' in row 103"]),
     "text in the response": (
         edited("y2", "n/a"),
         ["'y2' holds text", "'n/a' at position 3", "pd.to_numeric"],

@@ -45,6 +45,12 @@ def test_dot_leaves_out_responses_and_weights(left):
     assert list(results.params.index) == ["Intercept", "x", "z"]
 
 
+def test_dot_leaves_out_a_response_whose_header_is_padded():
+    data = DATA[["y1", "x"]].rename(columns=" {}".format)
+    for left in ["y1", "` y1`"]:
+        assert list(fr.frechet_ols(f"{left} ~ .", data).fit().params.index) == ["Intercept", "x"]
+
+
 def test_response_transforms_are_learned_on_complete_rows():
     data = DATA.assign(y2=DATA.y2.where(DATA.index != 4), x=DATA.x.where(DATA.index != 9))
     formula = "scale(y1) + y2 ~ x"

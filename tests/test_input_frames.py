@@ -42,6 +42,7 @@ CONTAINERS = {
     "decimal": lambda frame: frame.assign(w=frame.w.map(decimal.Decimal)),
     "sparse": lambda frame: frame.astype({"x": "Sparse[float]"}),
     "padded": lambda frame: frame.assign(g=frame.g.where(frame.x < 3, " " + frame.g).fillna("")),
+    "padded header": lambda frame: frame.rename(columns=" {} ".format),
     "dict": lambda frame: frame.to_dict("list"),
     "polars": polars_frame,
     "polars with NaN": lambda frame: polars_frame(frame).with_columns(pl.col("x", "y2").fill_null(np.nan)),
@@ -141,6 +142,19 @@ def test_forms_of_new_data():
     assert results.predict({"x": None, "g": None}).isna().all(axis=None)
     single = fr.frechet_ols("y1 ~ x", DATA).fit()
     pd.testing.assert_frame_equal(single.predict(DATA.x[5:]), single.fittedvalues[5:])
+    assert_allclose(single.predict(DATA.x.to_numpy()), single.fittedvalues)
+
+
+def test_booleans_can_be_given_as_0_and_1():
+    results = fr.frechet_ols("y1 ~ I(~flag)", DATA).fit()
+    assert_allclose(results.predict({"flag": [0, 1]}).y1, DATA.groupby("flag").y1.mean())
+
+
+def test_a_frame_from_scope_is_matched_by_column_name():
+    X = DATA[["x", "z"]]
+    results = fr.frechet_ols("y1 ~ X", DATA).fit()
+    for new in [{"X": X[["z", "x"]]}, X[["z", "x"]]]:
+        assert_allclose(results.predict(new), least_squares([DATA.x, DATA.z], DATA.y1))
 
 
 def test_an_incomplete_new_row_is_nan_in_its_place():

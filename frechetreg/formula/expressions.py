@@ -21,6 +21,15 @@ from frechetreg.inputs.tables import length
 Columns = Mapping[str, Column]
 
 
+class NotLearned(FormulaError):
+    """A stateful transform was reached before it had been given its state."""
+
+    def __init__(self, name: str, *call: Any) -> None:
+        super().__init__(f"{name} takes a branch here that no training row took. Compute it as a column.")
+        #: Its slot, the function, its data, and its other arguments by position and by name.
+        self.call = call
+
+
 class Expression:
     """A variable, or Python code over variables.
 
@@ -50,6 +59,16 @@ class Expression:
         self._code, self._is_opaque = ast.unparse(tree), rewriter.is_opaque
         self._captured, self._built_in = rewriter.captured, rewriter.built_in
         self._learned: dict[int, Any] = {}
+        self._taught: dict[int, Any] = {}
+
+    def teach(self, slot: int, state: dict[str, Any]) -> None:
+        """Fix a transform's state, found from rows that are never in memory together."""
+        self._learned[slot] = self._taught[slot] = state
+
+    @property
+    def self_taught(self) -> bool:
+        """Whether `evaluate` has learned anything from the rows that it saw."""
+        return not self.is_variable and len(self._learned) > len(self._taught)
 
     def constant(self, names: Namespace) -> Any:
         """The value of code that uses no variable."""
@@ -110,6 +129,7 @@ class Expression:
         learned = self._learned
         if learn:
             learned.clear()
+            learned.update(self._taught)
 
         def summary(slot: int, compute: Callable[[], Any]) -> Any:
             if slot in learned:
@@ -124,6 +144,8 @@ class Expression:
                 column = as_column(getattr(data, "__wrapped__", data), getattr(data, "name", "") or self.name)
                 data, self.counts_days = column.numbers(), self.counts_days or bool(column.unit_note())
                 refuse_nonfinite(data.reshape(len(data), -1), f"The argument of {self.name}")
+            if not learn and slot not in learned:
+                raise NotLearned(self.name, slot, function, data, args, kwargs)
             return function(data, *args, _state=learned.setdefault(slot, {}), **kwargs)
 
         names = {name: BUILT_IN[name] for name in self._built_in} | self._captured

@@ -56,6 +56,8 @@ class Factor:
         self._declared = options is not None
         given = {key: Expression(value, names).constant(names) for key, value in (options or {}).items()}
         self._contrasts, self._order = given.get("contrasts"), given.get("levels")
+        if self._order is not None and not pd.api.types.is_list_like(self._order):
+            raise FormulaError(f"In {self.name}, levels= must be a list. Write it like levels=['a', 'b'].")
         self.levels: list[Any] | None = None
         self.suffixes = [""]
         self.notes: tuple[str, ...] = ()
@@ -146,8 +148,8 @@ class Factor:
             fields = contrasts.get_coding_column_names(levels, reduced_rank=True)
         except (ValueError, TypeError, IndexError) as error:
             raise FormulaError(
-                f"The contrasts of {self.name} do not fit its levels, {listing(levels, 10)}: {error} "
-                "Name one of those, as in C(g, Treatment('b'))."
+                f"The contrasts of {self.name} do not fit its levels, {listing(levels, 10)}: "
+                f"{str(error).rstrip('.')}. Name one of those, as in C(g, Treatment('b'))."
             ) from None
         template = contrasts.get_factor_format(levels, reduced_rank=True)
         return [template.format(name=self.name, field=field) for field in fields], matrix

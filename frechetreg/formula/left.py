@@ -74,8 +74,9 @@ class LeftSide:
         for operand, declared in zip(self.operands, self._declared, strict=True):
             if operand.is_variable:
                 column = inputs[operand.variables[0]]
-                if column.values.ndim == 1 and column.name in names.table.keys:
-                    column = replace(column, labels=[names.table.keys[column.name]])
+                label = names.table.keys.get(column.name, column.name)
+                if column.values.ndim == 1 and not isinstance(label, str):
+                    column = replace(column, labels=[label])
             else:
                 with selection.naming_rows():
                     column = operand.evaluate(complete, selection.n - selection.n_dropped, learn)

@@ -7,11 +7,11 @@ import numpy as np
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError
-from frechetreg.groups import Groups
+from frechetreg.groups import Grouped, Groups
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.grouping import Grouping
-from frechetreg.inputs.tables import Table, length
+from frechetreg.inputs.tables import length
 from frechetreg.spaces import Space
 
 
@@ -47,21 +47,21 @@ def gather(readings: Array, grouping: Grouping) -> Groups:
     return Groups(readings.take(order, axis=0), np.bincount(codes, minlength=len(grouping.keys)))
 
 
-def read_groups(space: Space, groups: Groups, readings: Column) -> tuple[Space, Array]:
+def read_groups(space: Space, groups: Grouped, readings: Column) -> tuple[Space, Array]:
     """The sized space and each group's entries."""
-    objects = space.from_groups(groups)
+    objects = groups.by_group(space.from_groups)
     # The variables name the sides of a matrix, but not the levels of a quantile function.
     is_vector = isinstance(objects, np.ndarray) and objects.ndim == 2
     return space.read(objects, None if is_vector else readings.labels)
 
 
-def describe_groups(groups: Groups, keys: list[Column], table: Table) -> str:
-    """The note for a summary."""
-    sizes, total = groups.sizes, len(groups.readings)
+def describe_groups(groups: Grouped, keys: list[Column], n: int) -> str:
+    """The note for a summary, where the data had n rows."""
+    sizes, total = groups.sizes, int(groups.sizes.sum())
     spread = f"{sizes.min():,} to {sizes.max():,} each, median {np.median(sizes):,g}"
     names = ", ".join(key.name for key in keys if key.name != "by")
     return (
         f"{total:,} readings in {len(sizes):,} groups{' by ' + names if names else ''} "
         f"({f'{sizes[0]:,} each' if sizes.min() == sizes.max() else spread})"
-        + (f"; {table.n - total:,} more were dropped." if total < table.n else ".")
+        + (f"; {n - total:,} more were dropped." if total < n else ".")
     )

@@ -15,6 +15,7 @@ from frechetreg.formula.scope import look_up, root_of
 from frechetreg.formula.syntax import parse_code
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.complete import Selection
+from frechetreg.inputs.scans import stack
 from frechetreg.inputs.tables import Table, new_table
 from frechetreg.inputs.typical import typical_levels, typical_numbers, typical_values
 
@@ -75,7 +76,11 @@ class FormulaPredictors(Predictors):
 
     def _read(self, table: Table, name: str) -> Column:
         """A variable of the new data, as the kind of thing that it was in training."""
-        template, column = self._templates[name], as_column(_find(table, name), name)
+        template = self._templates[name]
+        if name not in table and template.labels and all(str(label) in table for label in template.labels):
+            parts = [table.column(str(label)).numbers() for label in template.labels]
+            return replace(template, values=stack(parts, table.n))
+        column = as_column(_find(table, name), name)
         if template.kind == "date" and column.kind in ("date", "text"):
             return replace(template, values=_as_dates(column, template.values))
         if column.missing().all():
@@ -86,6 +91,10 @@ class FormulaPredictors(Predictors):
             column = as_column(np.asarray(column.values, dtype=object), name)
         if column.kind == template.kind:
             return _in_order(column, template)
+        if (template.kind, column.kind) == ("boolean", "number") and column.values.ndim == 1:
+            numbers = column.numbers()
+            if np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
+                return replace(template, values=pd.array(numbers, dtype="boolean"))
         if name in self._as_levels or {column.kind, template.kind} == {"number", "boolean"}:
             return column  # Levels are matched by value, and unseen ones are refused.
         convert = {"date": "pd.to_datetime", "duration": "pd.to_timedelta", "text": ".astype(str)"}

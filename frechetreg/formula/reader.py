@@ -1,10 +1,11 @@
 """A formula and a frame, read into a model's rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from frechetreg.arrays import Array
 from frechetreg.data import ModelData
 from frechetreg.exceptions import FormulaError, InputError, listing
 from frechetreg.formula import syntax
@@ -14,18 +15,27 @@ from frechetreg.formula.left import LeftSide
 from frechetreg.formula.long import describe_groups, gather, read_groups, read_keys
 from frechetreg.formula.predictors import FormulaPredictors
 from frechetreg.formula.scope import Namespace
+from frechetreg.groups import Grouped
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.grouping import Grouping
 from frechetreg.inputs.responses import encode, join
-from frechetreg.inputs.tables import Table
+from frechetreg.inputs.tables import Table, name_of
 from frechetreg.rows import Block
 from frechetreg.spaces import Space
 
 
 def read_formula(
-    formula: str, data: Any, space: Space, *, by: Any, weights: Any, missing: str, scope: Mapping[str, Any]
+    formula: str,
+    data: Any,
+    space: Space,
+    *,
+    by: Any,
+    weights: Any,
+    missing: str,
+    scope: Mapping[str, Any],
+    gather: Callable[[Array, Grouping], Grouped] = gather,
 ) -> ModelData:
     """Validate and copy what a formula uses of `data`, and of the caller's `scope`."""
     sides = syntax.split(formula)
@@ -33,7 +43,7 @@ def read_formula(
     names, align = Namespace(table, scope), Alignment(table.n, table.index, table.snapshot())
     keys = [] if by is None else read_keys(by, align)
     weight = None if weights is None else align.read(weights, "weights")
-    reserved = {key.name for key in keys} | {_column_name(weights)}
+    reserved = {name_of(key.name) for key in keys} | {column_name(weights)}
     left, design = parse(sides, names, reserved)
     columns = {name: names.column(name) for name in design.variables}
 
@@ -41,13 +51,10 @@ def read_formula(
     selection.check_any_left()
     groups, notes = None, []
     if keys:
-        selection.require(keys)
         if missing == "raise":
             selection.require([columns[name] for name in design.required] + ([weight] if weight else []))
-        readings = _readings(left, names, selection)
-        grouping = Grouping.from_keys(keys)
-        grouping = replace(grouping, usable=None if selection.dropped is None else ~selection.dropped)
-        groups = gather(readings.values, grouping)
+        grouping, groups, labels = group_readings(left, keys, names, selection)
+        # From here on, a row is a group.
         columns = {name: grouping.collapse(column) for name, column in columns.items()}
         weight = None if weight is None else grouping.collapse(weight)
         align = replace(align, grouping=grouping)
@@ -63,9 +70,9 @@ def read_formula(
         selection.check_any_left()
         groups = groups if selection.dropped is None else groups.select(~selection.dropped)
         with selection.naming_rows():
-            sized, entries = read_groups(space, groups, readings)
+            sized, entries = read_groups(space, groups, labels)
             points = sized.encode(entries)
-        notes.append(describe_groups(groups, keys, table))
+        notes.append(describe_groups(groups, keys, table.n))
 
     kept = selection.kept
     columns = {name: column.take(kept) for name, column in columns.items()}
@@ -114,13 +121,14 @@ def parse(
     return left, design
 
 
-def _column_name(weights: Any) -> str:
+def column_name(weights: Any) -> str:
     """The column that weights come from, whether given as `"w"` or as `data["w"]`."""
-    return str(weights if isinstance(weights, str | int) else getattr(weights, "name", ""))
+    return name_of(weights if isinstance(weights, str | int) else getattr(weights, "name", ""))
 
 
-def _readings(left: LeftSide, names: Namespace, selection: Selection) -> Column:
-    readings = join(left.columns(names, selection), left.name)
+def read_readings(left: LeftSide, names: Namespace, selection: Selection, learn: bool = True) -> Column:
+    """The (N, c) response of long data. Incomplete readings are struck off `selection`."""
+    readings = join(left.columns(names, selection, learn), left.name)
     if readings.values.ndim != 2:
         raise InputError(f"With by=, {left.name!r} must be readings, not matrices. Leave by= out.")
     selection.require([readings])

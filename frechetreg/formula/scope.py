@@ -14,7 +14,7 @@ from formulaic.transforms import TRANSFORMS
 from frechetreg.exceptions import FormulaError, InputError
 from frechetreg.formula.syntax import parse_code
 from frechetreg.inputs.columns import Column, as_column
-from frechetreg.inputs.tables import Table, length, shared_index
+from frechetreg.inputs.tables import Table, length, name_of, shared_index
 
 _BORROWED = "np log log2 log10 exp exp2 bs cr cs cc poly center scale standardize I contr"
 _CONTRASTS = "Treatment Sum Helmert Diff Poly"
@@ -94,7 +94,7 @@ class Namespace:
         if name in self.table:
             return []
         values = look_up(name, self.scope) if self.has_rows(name) else None
-        return list(map(str, getattr(values, "columns", [getattr(values, "name", name)])))
+        return list(map(name_of, getattr(values, "columns", [getattr(values, "name", name)])))
 
     def unknown(self, name: str) -> FormulaError:
         return FormulaError(

@@ -13,6 +13,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
 
 from frechetreg.exceptions import FormulaError, InputTypeError, warn
+from frechetreg.inputs.tables import name_of
 
 _QUOTED = re.compile(
     r"""`(?P<name>[^`]+)`
@@ -55,7 +56,7 @@ def _hide(match: re.Match[str]) -> str:
     if word := match["word"]:
         is_python = not _NOT_PYTHON.fullmatch(word) and unicodedata.is_normalized("NFKC", word)
         return word if is_python else hidden(word)
-    return hidden(match[0], "s") if match["text"] else hidden(match["name"] or match["patsy"][1:-1])
+    return hidden(match[0], "s") if match["text"] else hidden(name_of(match["name"] or match["patsy"][1:-1]))
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats
+from frechetreg.arrays import Array, as_floats, refuse_dask
 from frechetreg.exceptions import InputTypeError, listing
 from frechetreg.inputs.scans import any_in_row, stack
 from frechetreg.inputs.text import not_numbers, tidy_text
@@ -126,6 +126,7 @@ def as_column(values: Any, name: str) -> Column:
         return _from_cells(np.fromiter(values, dtype=object, count=len(values)), name)
     if isinstance(values, pd.DataFrame):
         return _from_frame(values, name)
+    refuse_dask(values, repr(name))
     foreign = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(foreign, nw.Series):
         return _from_narwhals(foreign, name)

@@ -13,6 +13,14 @@ from frechetreg.inputs.columns import Column
 from frechetreg.inputs.scans import all_finite, any_in_row
 
 
+class NothingLeft(InputError):
+    """No row is complete. `causes` counts the rows struck off for each reason."""
+
+    def __init__(self, message: str, causes: dict[str, int] | None = None) -> None:
+        super().__init__(message)
+        self.causes = causes or {}
+
+
 class Selection:
     """Rows, or groups, struck off as their values are looked at."""
 
@@ -86,13 +94,14 @@ class Selection:
 
     def check_any_left(self) -> None:
         if not self.n:
-            raise InputError(f"There are no {self.unit}s to fit: the data is empty. Give at least one.")
+            raise NothingLeft(f"There are no {self.unit}s to fit: the data is empty. Give at least one.")
         if self.n_dropped == self.n:
             worst = sorted(self.causes.items(), key=lambda cause: -cause[1])[:3]
             reasons = "; ".join(f"{cause} in {count:,}" for cause, count in worst)
-            raise InputError(
+            raise NothingLeft(
                 f"There are no {self.unit}s left of {self.n:,}: {reasons}. "
-                "Fill those values, or leave that variable out."
+                "Fill those values, or leave that variable out.",
+                self.causes,
             )
 
     @contextmanager

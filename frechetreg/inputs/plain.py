@@ -24,11 +24,16 @@ def _frame(table: Table) -> pd.DataFrame:
     return pd.DataFrame({name: table.column(name).numbers() for name in table.keys}, index=table.labels)
 
 
-def read_arrays(endog: Any, exog: Any, space: Space, *, weights: Any, missing: str) -> ModelData:
-    """Validate and copy a response, (n, m) predictors or None, and case weights or None."""
+def read_arrays(
+    endog: Any, exog: Any, space: Space, *, weights: Any, missing: str, partial: bool = False
+) -> ModelData:
+    """Validate and copy a response, (n, m) predictors or None, and case weights or None.
+
+    If these are only `partial` rows of a model, a constant column among them is not its intercept.
+    """
     if weights is None and missing in ("drop", "raise") and _is_clean(endog, exog, space):
         sized, entries = space.read(endog, None)
-        matrix, constant = _without_constant(exog)
+        matrix, constant = (exog, None) if partial else _without_constant(exog)
         rows, predictors = Block(matrix, sized.encode(entries)), MatrixPredictors(matrix, None, constant)
         return ModelData(sized, rows, predictors, None, "y", 0, Alignment(len(matrix), None))
 
@@ -55,12 +60,16 @@ def read_arrays(endog: Any, exog: Any, space: Space, *, weights: Any, missing: s
             response = Column("endog", "number", response.numbers()[:, None])
         sized, entries = space.read(*as_objects(space, [response], name or "endog", selection))
     points = encode(sized, entries, selection)
-    matrix, constant = _without_constant(selection.take(design.values))
+    matrix = selection.take(design.values)
+    matrix, constant = (matrix, None) if partial else _without_constant(matrix)
     given = None if design.labels is None else list(map(str, design.labels))
+    predictors = MatrixPredictors(matrix, given, constant)
+    if given and "Intercept" in predictors.names:
+        raise InputError("exog has a column named 'Intercept' that is not the constant. Rename it.")
     return ModelData(
         space=sized,
         rows=Block(matrix, points, None if case_weights is None else selection.take(case_weights)),
-        predictors=MatrixPredictors(matrix, given, constant),
+        predictors=predictors,
         index=None if index is None else selection.labels,
         response=name or "y",
         n_dropped=selection.n_dropped,
@@ -89,7 +98,8 @@ def _name(values: Any) -> str:
 
 
 def _count(parts: Any) -> int:
-    return _count(parts[0]) if isinstance(parts[0], tuple) else length(parts[0]) or 0
+    first = parts[0]
+    return _count(first) if isinstance(first, tuple) and first and length(first[0]) else length(first) or 0
 
 
 def _read_exog(exog: Any, n: int) -> tuple[Column, tuple[str, ...]]:

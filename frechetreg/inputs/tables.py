@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from frechetreg.arrays import refuse_dask
 from frechetreg.exceptions import InputError, InputTypeError, listing
 from frechetreg.inputs.columns import Column, as_column
 
@@ -36,6 +37,7 @@ class Table:
             data = self._from_mapping(data)
             keys = list(data)
         else:
+            refuse_dask(data, what)
             frame = nw.from_native(data, eager_only=True, pass_through=True)
             if not isinstance(frame, nw.DataFrame):
                 raise InputTypeError(
@@ -44,8 +46,8 @@ class Table:
                 )
             self.n, keys = len(frame), frame.columns
         self._data = data
-        self.keys: dict[str, Hashable] = {str(key): key for key in keys}
-        counts = Counter(map(str, keys)) if len(self.keys) < len(keys) else {}
+        self.keys: dict[str, Hashable] = {name_of(key): key for key in keys}
+        counts = Counter(map(name_of, keys)) if len(self.keys) < len(keys) else {}
         self._repeated = {name for name, count in counts.items() if count > 1}
 
     def _from_mapping(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -66,20 +68,20 @@ class Table:
         return pd.RangeIndex(self.n) if self.index is None else self.index
 
     def __contains__(self, name: str) -> bool:
-        return name in self.keys or (self.index is not None and name in self.index.names)
+        return name_of(name) in self.keys or (self.index is not None and name in self.index.names)
 
     def raw(self, name: str) -> Any:
         """A column, or a named level of the index, in its own container."""
-        if name in self._repeated:
+        if name_of(name) in self._repeated:
             raise InputError(f"{self.what} has more than one column named {name!r}. Rename or drop one.")
-        if name in self.keys:
-            return self._data[self.keys[name]]
+        if name_of(name) in self.keys:
+            return self._data[self.keys[name_of(name)]]
         if name in self:
             return self.labels.get_level_values(name)
         raise InputError(self.not_found(name))
 
     def column(self, name: str) -> Column:
-        return as_column(self.raw(name), name)
+        return as_column(self.raw(name), name_of(name))
 
     def not_found(self, name: str) -> str:
         """The message for a name that is not a column."""
@@ -105,8 +107,13 @@ class Table:
         return table
 
 
+def name_of(label: Hashable) -> str:
+    """A column's label as text, without the spaces that a file's header can leave around it."""
+    return str(label).strip() or str(label)
+
+
 def new_table(new: Any, variables: list[str]) -> Table:
-    """Rows to predict at. A Series is one row, or the values of a model's only variable."""
+    """Rows to predict at. A Series is one row; it or an array can hold a model's only variable."""
     if isinstance(new, pd.Series):
         if len(variables) == 1 and variables[0] not in map(str, new.index[:10_000]):
             if isinstance(new.name, str) and new.name != variables[0]:
@@ -121,6 +128,8 @@ def new_table(new: Any, variables: list[str]) -> Table:
         new = pd.DataFrame(new)
     elif nw.dependencies.is_polars_series(new):
         new = new.to_frame()
+    elif len(variables) == 1 and (isinstance(new, list | tuple | range | np.ndarray) or np.isscalar(new)):
+        new = new if getattr(getattr(new, "dtype", None), "names", None) else {variables[0]: new}
     return Table(new, "The new data")
 
 
@@ -133,6 +142,7 @@ def length(values: Any) -> int | None:
     """How many rows an array, list, Series or frame has; None for anything else."""
     if isinstance(values, list | tuple | range):
         return len(values)
+    refuse_dask(values, "An argument or variable")
     shape = getattr(values, "shape", ())
     return shape[0] if isinstance(shape, tuple) and shape else None
 

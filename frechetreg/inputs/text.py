@@ -12,7 +12,8 @@ from frechetreg.exceptions import listing, refuse_rows
 _NUMBER = re.compile(r"['(<>≤≥~]?\s*[-+−–]?[$€£¥]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£¥)-]?")
 _MEASURE = re.compile(r"[-+−]?\d+([.,]\d+)?\s*[^\W\d]{1,4}")
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{2,4})([T ]\d.*)?")
-_PLACEHOLDERS = {"n/a", "#n/a", "n.a.", "nan", "null", "<na>", ".", "?", "--"}
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\xad\u200b-\u200f\ufeff]")
+_PLACEHOLDERS = {"n/a", "#n/a", "n.a", "nan", "null", "<na>", ".", "?", "--"}
 # More levels than this, all like "12 kg", are measurements rather than doses or classes.
 _MOST_LABELS = 12
 
@@ -56,7 +57,7 @@ def check_categories(name: str, codes: Array, levels: pd.Index, declare: str) ->
             "holds numbers stored as text",
             "Convert it with pd.to_numeric, or read the file with decimal=, thousands= or na_values=",
         )
-    folded = [" ".join(level.casefold().split()) for level in text]
+    folded = list(map(_folded, text))
     if _PLACEHOLDERS.intersection(folded):
         refuse(
             np.isin(folded, list(_PLACEHOLDERS)),
@@ -67,9 +68,15 @@ def check_categories(name: str, codes: Array, levels: pd.Index, declare: str) ->
         by_count = np.argsort(-counts, kind="stable")
         refuse(
             pd.Index(folded)[by_count].duplicated()[np.argsort(by_count)],
-            "has levels that differ from others only in case or spacing",
+            "has levels that differ from others only in case, spacing or punctuation",
             "Spell them alike, for instance with .str.lower()",
         )
+
+
+def _folded(level: str) -> str:
+    """A level without the differences that typing and exporting bring in."""
+    words = _INVISIBLE.sub("", unicodedata.normalize("NFKC", level)).casefold().split()
+    return " ".join(words).rstrip(".,;") or level
 
 
 def not_numbers(name: str, values: pd.Categorical) -> str:

@@ -9,11 +9,11 @@ from frechetreg.arrays import Array
 from frechetreg.inputs.columns import Column
 
 
-def typical_levels(column: Column) -> list[Any]:
-    """The commonest level, then the others in order."""
+def typical_levels(column: Column, repeats: Array | None = None) -> list[Any]:
+    """The commonest level, then the others in order. Each row may stand for several, as `repeats` says."""
     codes, index = column.factorize()
     levels = index.tolist()
-    commonest = levels.pop(np.bincount(codes[codes >= 0]).argmax())
+    commonest = levels.pop(np.bincount(codes.astype(np.intp) + 1, repeats)[1:].argmax())
     return [commonest, *levels]
 
 
@@ -25,8 +25,15 @@ def typical_numbers(values: Array) -> list[Any]:
     if ((values[:64] == low) | (values[:64] == high)).all():
         n_low, n_high = np.count_nonzero(values == low), np.count_nonzero(values == high)
         if n_low + n_high == len(values):
-            return [low, high] if n_low >= n_high else [high, low]
-    mean, deviation = float(values.mean()), float(values.std(ddof=1))
+            return commoner_first(low, high, n_low, n_high)
+    return around(float(values.mean()), float(values.std(ddof=1)), low, high)
+
+
+def commoner_first(low: float, high: float, n_low: Any, n_high: Any) -> list[Any]:
+    return [low, high] if n_low >= n_high else [high, low]
+
+
+def around(mean: float, deviation: float, low: float, high: float) -> list[Any]:
     return [min(max(value, low), high) for value in (mean, mean - deviation, mean + deviation)]
 
 
@@ -46,5 +53,9 @@ def typical_values(column: Column, observed: bool = False) -> list[Any]:
     targets = typical_numbers(numbers)
     if column.kind == "number" and not observed:
         return targets
-    nearest = dict.fromkeys(int(np.abs(numbers - target).argmin()) for target in targets)
-    return column.values[list(nearest)].tolist()
+    return column.values[nearest(numbers, targets)].tolist()
+
+
+def nearest(numbers: Array, targets: list[float]) -> list[int]:
+    """Distinct positions of the numbers that are nearest to each target."""
+    return list(dict.fromkeys(int(np.abs(numbers - target).argmin()) for target in targets))
