@@ -41,6 +41,20 @@ def check_size(what: str, shape: Sequence[int], remedy: str) -> None:
         )
 
 
+def is_dask(values: Any) -> bool:
+    """Whether this is a Dask collection, found without importing Dask."""
+    return hasattr(type(values), "__dask_graph__")
+
+
+def refuse_dask(values: Any, what: str) -> None:
+    """Dask input is never computed unasked."""
+    if is_dask(values):
+        raise InputTypeError(
+            f"{what} is a Dask collection, which cannot be used here. Call .compute() on it. Only "
+            "frechet_ols and FrechetOLS on Dask data, and predict, work partition by partition."
+        )
+
+
 def as_floats(values: Any, what: str) -> Array:
     """`values` as a float64 array, without a copy where it is one already. Masked cells become NaN."""
     if isinstance(values, np.ma.MaskedArray):

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from frechetreg.arrays import Array
-from frechetreg.groups import Groups
+from frechetreg.groups import Grouped
 from frechetreg.rows import Rows
 from frechetreg.spaces import Space
 
@@ -74,5 +74,5 @@ class ModelData:
     response: str
     n_dropped: int
     align: Callable[[Any, str], Array]
-    groups: Groups | None = None
+    groups: Grouped | None = None
     notes: tuple[str, ...] = ()

@@ -52,6 +52,10 @@ class RowError(InputError):
         """The same error with positions replaced by `labels[position]`."""
         return RowError(labels[self.rows], self.problem, self.remedy, unit)
 
+    def moved(self, start: int) -> "RowError":
+        """The same error for positions that were counted from `start`."""
+        return RowError(self.rows + start, self.problem, self.remedy, self.unit)
+
 
 class FrechetWarning(UserWarning):
     """Base of every warning that the package gives."""

@@ -33,6 +33,8 @@ class Folds:
     seed: Any = 0
 
     def __post_init__(self) -> None:
+        if self.groups is not None:
+            object.__setattr__(self, "groups", np.asarray(self.groups))
         if self.gap is not None:
             check_count("gap", self.gap, 0)
         if isinstance(self.cv, Integral):

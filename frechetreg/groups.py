@@ -1,12 +1,25 @@
 """Long data: readings held group by group."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from frechetreg.arrays import Array, chunks
+
+
+class Grouped(Protocol):
+    """Readings in groups, whether in memory or in partitions."""
+
+    @property
+    def sizes(self) -> Array: ...
+
+    def select(self, keep: Array) -> "Grouped": ...
+
+    def by_group(self, function: Callable[["Groups"], Any]) -> Any:
+        """`function` of all groups, for one that gives an array, or a tuple of them, with a row a group."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,9 @@ class Groups:
     def select(self, keep: Array) -> "Groups":
         """The groups for which the booleans `keep` are set."""
         return Groups(self.readings[np.repeat(keep, self.sizes)], self.sizes[keep])
+
+    def by_group(self, function: Callable[["Groups"], Any]) -> Any:
+        return function(self)
 
     def subsample(self, size: int, generator: np.random.Generator) -> "Groups":
         """`size` readings from each group, without replacement."""

@@ -27,6 +27,11 @@ def add(first: Any, second: Any) -> Any:
     return first + second
 
 
+def spaced_positions(n: int, count: int) -> Array:
+    """At most `count` evenly spaced positions among n."""
+    return np.linspace(0, n - 1, min(n, count)).astype(int)
+
+
 class Rows(ABC):
     """Complete rows with positive case weights, in a fixed order."""
 
@@ -55,11 +60,15 @@ class Rows(ABC):
     def whole(self, purpose: str) -> "Block":
         """All rows in memory, or an error that says `purpose` needs them there."""
 
+    @abstractmethod
+    def by_row(self, function: Callable[["Block", pd.Index | None], Any], index: pd.Index | None) -> Any:
+        """`function(rows, index)`, which has a value for each row. It is lazy where the rows are."""
+
     def spaced(self, count: int) -> "Block":
         """At most `count` evenly spaced rows."""
         if len(self) <= count:
             return self.take(slice(None))
-        return self.take(np.linspace(0, len(self) - 1, count).astype(int))
+        return self.take(spaced_positions(len(self), count))
 
 
 @dataclass(frozen=True)
@@ -121,3 +130,6 @@ class Block(Rows):
 
     def whole(self, purpose: str) -> "Block":
         return self
+
+    def by_row(self, function: Callable[["Block", pd.Index | None], Any], index: pd.Index | None) -> Any:
+        return function(self, index)

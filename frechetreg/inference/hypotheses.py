@@ -11,7 +11,7 @@ from frechetreg.arrays import Array
 from frechetreg.data import Term
 from frechetreg.exceptions import check_choice, check_count
 from frechetreg.fitting import Fit, Sample
-from frechetreg.groups import Groups
+from frechetreg.groups import Grouped, Groups
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.resampling import N_RESAMPLES
 from frechetreg.inference.significance import Significance
@@ -68,7 +68,7 @@ def common_size(sizes: Array) -> int:
 class TermTests:
     """Tests of the global fit on a sample. Each is reduced to one on flat responses."""
 
-    def __init__(self, fit: Fit[GlobalRule], covariance: Covariance, groups: Groups | None) -> None:
+    def __init__(self, fit: Fit[GlobalRule], covariance: Covariance, groups: Grouped | None) -> None:
         self.fit, self.covariance = fit, covariance
         self.groups = groups if groups is not None and np.ptp(groups.sizes) else None
         self._reduced_fits: dict[frozenset[int], Fit[GlobalRule]] = {}
@@ -79,14 +79,19 @@ class TermTests:
         assert self.groups is not None
         sample, size = self.fit.sample, common_size(self.groups.sizes)
         large = self.groups.sizes >= size
-        draws = sample.space.resized_groups(self.groups.select(large), size)
-        space = sample.space if sample.space.flat else Euclidean()
-        if not sample.space.flat:
-            draws = (sample.space.log(sample.mean_anchor, points[None])[0] for points in draws)
-        total, count = next(draws), 1
-        for points in draws:
-            total, count = total + points, count + 1
-        return Sample(space, sample.block.take(large).with_points(total / count))
+        space, mean = sample.space, None if sample.space.flat else sample.mean_anchor
+
+        def average(groups: Groups) -> Array:
+            draws = space.resized_groups(groups, size)
+            if mean is not None:
+                draws = (space.log(mean, points[None])[0] for points in draws)
+            total, count = next(draws), 1
+            for points in draws:
+                total, count = total + points, count + 1
+            return total / count
+
+        averages = self.groups.select(large).by_group(average)
+        return Sample(space if space.flat else Euclidean(), sample.block.take(large).with_points(averages))
 
     @cached_property
     def on_coordinates(self) -> Significance:
