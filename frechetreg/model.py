@@ -4,6 +4,7 @@ import sys
 from collections import ChainMap
 from typing import Any, Self
 
+from frechetreg.arrays import is_dask
 from frechetreg.data import ModelData
 from frechetreg.exceptions import InputError, check_choice, check_count, check_number, warn
 from frechetreg.fitting import Fit, Sample
@@ -31,6 +32,8 @@ def caller_scope() -> ChainMap[str, Any]:
 class Model:
     """Responses in a space and their predictors, validated and copied."""
 
+    _takes_dask = False
+
     def __init__(
         self,
         endog: Any,
@@ -40,7 +43,10 @@ class Model:
         weights: Any = None,
         missing: str = "raise",
     ) -> None:
-        self.data = read_arrays(endog, exog, as_space(space), weights=weights, missing=missing)
+        read = read_arrays
+        if self._takes_dask and any(map(is_dask, (exog, *(endog if type(endog) is tuple else [endog])))):
+            from frechetreg.partitioned import read_dask_arrays as read  # type: ignore[assignment]
+        self.data = read(endog, exog, as_space(space), weights=weights, missing=missing)
 
     @classmethod
     def _of(cls, data: ModelData) -> Self:
@@ -102,6 +108,8 @@ class FrechetOLS(Model):
     >>> fr.FrechetOLS([[0, 1], [1, 3], [2, 5], [3, 7]], [0, 1, 2, 3]).fit().predict([[4]]).round(6)
     array([[4., 9.]])
     """
+
+    _takes_dask = True
 
     def fit(
         self,
@@ -270,7 +278,7 @@ def frechet_ols(
     ----------
     formula : str
         Such as "y1 + y2 ~ x1 + x2" or 'cols("q_*") ~ x'.
-    data : pandas or polars frame, or dict of columns
+    data : pandas, polars or Dask frame, or dict of columns
     space : Space or its lower-case name
     by : column name, list of names or array, optional
         For long data: each group of readings becomes one object, and one row of the model.
@@ -290,7 +298,9 @@ def frechet_ols(
     >>> round(model.fit().rsquared, 2)
     0.82
     """
-    scope = caller_scope()
+    scope, read = caller_scope(), read_formula
+    if is_dask(data):
+        from frechetreg.partitioned import read_dask_formula as read  # type: ignore[assignment]
     return FrechetOLS._of(
-        read_formula(formula, data, as_space(space), by=by, weights=weights, missing=missing, scope=scope)
+        read(formula, data, as_space(space), by=by, weights=weights, missing=missing, scope=scope)
     )

@@ -52,7 +52,7 @@ class Design:
         sources = {source: j for j, source in enumerate(dict.fromkeys(itertools.chain(*terms)))}
         self.factors = [Factor(source, names) for source in sources]
         self._terms = [[sources[source] for source in term] for term in terms]
-        self._intercept = intercept
+        self.must_span_intercept = not intercept
         expressions = [factor.expression for factor in self.factors]
         self.variables = list(dict.fromkeys(name for each in expressions for name in each.variables))
         self.required = list(dict.fromkeys(name for each in expressions for name in each.required))
@@ -70,8 +70,8 @@ class Design:
         for factor in self.factors:
             if factor.expression.counts_days:
                 notes += [note for name in factor.expression.variables for note in columns[name].unit_note()]
-        if not self._intercept:
-            self._check_spans_intercept(exog)
+        if self.must_span_intercept:
+            self.check_spans_intercept(exog)
             notes.append("The terms span the intercept, so the model is shown with one.")
         self.notes = tuple(dict.fromkeys(notes))
         return exog
@@ -140,7 +140,7 @@ class Design:
             remedy = f"{widest} has {counts[widest]:,} levels: merge some, or leave it out."
             check_size("The design", (n, width), remedy)
 
-    def _check_spans_intercept(self, exog: Array) -> None:
+    def check_spans_intercept(self, exog: Array) -> None:
         if any(all(self.factors[j].levels is not None for j in term) for term in self._terms):
             return
         if exog.shape[1]:

@@ -68,7 +68,7 @@ class Factor:
         self.expression.check_rowwise(columns, column)
         if column.kind == "text" and not self._declared:
             self._check_text(columns, column)
-        if self._declared or column.is_categorical:
+        if self.has_levels(column):
             return self._learn_levels(column)
         numbers = column.numbers()
         if numbers.ndim > 2:
@@ -77,6 +77,10 @@ class Factor:
             self.suffixes = [f"[{label}]" for label in column.labels or range(numbers.shape[1])]
         self.notes = column.unit_note()
         return numbers.reshape(n, -1)
+
+    def has_levels(self, column: Column) -> bool:
+        """Whether these values of its expression are read as categories."""
+        return self._declared or column.is_categorical
 
     def apply(self, columns: Columns, n: int) -> Array:
         """(n,) positions among the levels, or (n, k) numbers."""

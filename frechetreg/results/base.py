@@ -1,13 +1,14 @@
 """What the results of every estimator share: fitted objects, residuals and measures of fit."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, check_size
+from frechetreg.arrays import Array, check_size, is_dask, refuse_dask
 from frechetreg.data import ModelData
 from frechetreg.exceptions import UnavailableError, listing, warn
 from frechetreg.fitting import Fit
@@ -17,6 +18,7 @@ from frechetreg.inference.influence import Estimates, View
 from frechetreg.inference.sandwich import Sandwich
 from frechetreg.results.prediction import Prediction
 from frechetreg.results.queries import Queries
+from frechetreg.rows import Block
 from frechetreg.spaces import Space
 
 if TYPE_CHECKING:
@@ -81,9 +83,14 @@ class BaseResults(ABC):
         Returns
         -------
         One object of the space for each row, in order; NaN for a row with a missing value.
+        Dask input gives a Dask collection that is not yet computed.
         """
         if new is None:
             return self.fittedvalues
+        if is_dask(new):
+            from frechetreg.partitioned import predict_lazily
+
+            return predict_lazily(self.predict, new)
         queries = self._queries(new)
         return self.space.assemble(queries.spread(self._fit.entries(queries.exog)), queries.index)
 
@@ -108,6 +115,7 @@ class BaseResults(ABC):
                 self._data.index,
             )
         else:
+            refuse_dask(new, "The new data")
             exog, index = self._data.predictors.transform(new)
         known: Any = ~np.isnan(exog).any(axis=1)
         complete = np.flatnonzero(known)
@@ -134,35 +142,38 @@ class BaseResults(ABC):
 
     # ---- Fit
 
-    @cached_property
-    def _fitted_entries(self) -> Array:
-        if self.space.flat:
-            return self._fit.entries(self._fit.sample.rows.whole("fittedvalues").exog)
-        return self.space.decode(self._fit.training_anchors.copy())
+    def _objects_by_row(self, entries: Callable[[Block], Array]) -> Any:
+        space, rows = self.space, self._fit.sample.rows
+        return rows.by_row(lambda block, index: space.assemble(entries(block), index), self._data.index)
 
     @cached_property
     def fittedvalues(self) -> Any:
         """The fit at each training row. In a curved space this takes time in proportion to n²."""
-        return self.space.assemble(self._fitted_entries, self._data.index)
+        fit = self._fit
+        if self.space.flat:
+            return self._objects_by_row(lambda block: fit.entries(block.exog))
+        return self.space.assemble(self.space.decode(fit.training_anchors.copy()), self._data.index)
 
     @cached_property
     def resid(self) -> Any:
         """Response less fit, entry by entry; in a curved space, the velocity from the fit to the response."""
-        space, points = self.space, self._fit.sample.rows.whole("resid").points
+        space, fit = self.space, self._fit
         if space.flat:
-            entries = space.decode(points.copy()) - self._fit.entries(self._fit.sample.block.exog)
-        else:
-            fitted = space.project(self._fit.training_anchors)
-            entries = space.differential(fitted, space.log(fitted, points[:, None]))[:, 0]
+            return self._objects_by_row(lambda b: space.decode(b.points.copy()) - fit.entries(b.exog))
+        fitted = space.project(fit.training_anchors)
+        entries = space.differential(fitted, space.log(fitted, fit.sample.block.points[:, None]))[:, 0]
         return space.assemble(entries, self._data.index)
 
     @cached_property
     def resid_distance(self) -> Any:
         """(n,) distance from each response to its fit."""
-        return self._by_row(np.sqrt(self._fit.squared_residuals), "resid_distance")
+        fit = self._fit
 
-    def _by_row(self, values: Array, name: str) -> Any:
-        return values if self._data.index is None else pd.Series(values, index=self._data.index, name=name)
+        def distances(block: Block, index: pd.Index | None) -> Any:
+            values = np.sqrt(fit.squared_distances(block) if fit.sample.space.flat else fit.squared_residuals)
+            return values if index is None else pd.Series(values, index=index, name="resid_distance")
+
+        return fit.sample.rows.by_row(distances, self._data.index)
 
     @cached_property
     def frechet_mean(self) -> Any:

@@ -1,0 +1,69 @@
+"""A formula's view of a Dask frame: the columns that it uses, and the arguments that go with them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.dataframe as dd
+
+from frechetreg.arrays import is_dask
+from frechetreg.exceptions import InputTypeError
+from frechetreg.inputs.alignment import Alignment
+from frechetreg.inputs.tables import Table
+from frechetreg.partitioned.partitions import Part, Partitions, is_name
+from frechetreg.partitioned.tasks import StaysBehind
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An argument such as `weights`: the column `name`, or else the input called `what`."""
+
+    what: str
+    name: Any = None
+
+    def of(self, part: Part) -> Any:
+        return part[self.what] if self.name is None else self.name
+
+
+@dataclass(frozen=True)
+class Source(StaysBehind):
+    """A Dask frame, the names of the columns to read, and arrays with a value for each of its rows."""
+
+    frame: dd.DataFrame
+    names: tuple[str, ...]
+    arrays: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, data: Any) -> "Source":
+        if not isinstance(data, dd.DataFrame):
+            raise InputTypeError(
+                f"data must be a Dask DataFrame, not a Dask {type(data).__name__}. Use FrechetOLS for arrays."
+            )
+        return cls(data.copy(), (), {})
+
+    @property
+    def empty(self) -> Table:
+        """The frame's columns, with no rows."""
+        return Table(self.frame._meta)
+
+    def with_names(self, names: Sequence[str]) -> "Source":
+        return replace(self, names=(*self.names, *names))
+
+    def with_argument(self, values: Any, what: str) -> tuple["Source", Argument]:
+        if not is_name(values):
+            return replace(self, arrays={**self.arrays, what: values}), Argument(what)
+        Alignment(0, None, self.empty).read(values, what)  # Raises if there is no such column.
+        return self.with_names([str(values)]), Argument(what, values)
+
+    def partitions(self) -> Partitions:
+        names = set(self.names)
+        used = [key for name, key in self.empty.keys.items() if name in names]
+        return Partitions({"data": self.frame[used], **self.arrays})
+
+
+def split_keys(by: Any) -> list[Any]:
+    """The names or arrays in `by`. A long list of single values is one array of labels."""
+    if hasattr(by, "columns"):
+        return [by[key] for key in by.columns]
+    several = isinstance(by, list | tuple) and (len(by) <= 8 or is_dask(by[0]) or not is_name(by[0]))
+    return list(by) if several else [by]
