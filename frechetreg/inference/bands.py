@@ -14,6 +14,8 @@ from frechetreg.inference.scores import Scores
 from frechetreg.inference.units import UnitScores, seam_inflation, stretches
 
 DRAWS = 10_000
+#: An expansion is not to be trusted with more than this share of the critical value.
+MAX_WIDENING = 0.75
 #: Above this many draws × rank × entries, a quarter of the draws is used.
 COSTLY_DRAWS = 2e9
 
@@ -41,16 +43,38 @@ class Noise:
             return cls(scores.vectors[0], covariance.df_resid)
         if not covariance.independent:
             units = unit_scores(scores, covariance)
-            return cls(units.root, units.df)
+            return cls(units.root, units.df, *_shape(np.ones(len(units.root)), units.root))
         inflation = 1 / scores.slack
         hat = scores.hat[0] * inflation
         df = reference.variance_df(hat**2, hat[:, None] * scores.basis)
-        return cls(scores.scaled(inflation).product()[0], df)
+        return cls(
+            scores.scaled(inflation).product()[0], df, *_shape(scores.multipliers[0], scores.vectors[0])
+        )
 
     def critical_value(self, alpha: float, seed: int | None) -> float:
         """What the largest |t| among the entries stays below with probability 1 − alpha; each, if no seed."""
         level = alpha if seed is None else entry_level(self.root, alpha, seed)
-        return float(-special.stdtrit(self.df, level / 2))
+        # Skewed errors fatten the far tails of t ratios. This is their Cornish–Fisher term (Hall 1992).
+        square = special.ndtri(level / 2) ** 2
+        widening = self.skew / 18 * (square**2 + 2 * square - 3) - self.kurtosis / 12 * max(square - 3, 0)
+        return float(
+            -special.stdtrit(self.df, level / 2) + np.sqrt(square) * np.clip(widening, 0, MAX_WIDENING)
+        )
+
+
+def _shape(multipliers: Array, vectors: Array) -> tuple[float, float]:
+    """Squared skewness and excess kurtosis of `multipliers @ vectors`, averaged over the entries."""
+    norms, count = np.linalg.norm(vectors, axis=0), len(vectors)
+    if not norms.any() or not multipliers.any():
+        return 0.0, 0.0
+    errors, weights = vectors[:, norms > 0] / norms[norms > 0], multipliers / np.linalg.norm(multipliers)
+    squares = errors * errors
+    cubes = squares * errors
+    # Leaving out each row's product with itself keeps one outlier from passing for skewness;
+    # the last term makes the estimate unbiased for Gaussian errors.
+    skew = count * np.mean(cubes.sum(axis=0) ** 2 - squared_norms(cubes.T)) + 9 / count
+    kurtosis = count * squared_norms(squares.T).mean() - 3
+    return max(skew, 0) * np.sum(weights**3) ** 2, max(kurtosis, 0) * np.sum(weights**4)
 
 
 def unit_scores(scores: Scores, covariance: Covariance) -> UnitScores:
@@ -60,7 +84,7 @@ def unit_scores(scores: Scores, covariance: Covariance) -> UnitScores:
         assert scores.clusters is not None
         codes = scores.clusters % reference.MAX_UNITS
     else:
-        codes = stretches(len(hat), covariance.maxlags)
+        codes = stretches(len(hat), covariance.stretch)
         inflation = seam_inflation(scores.multipliers.T, scores.vectors[0], codes)
     sums, shares, overlaps = (
         cluster_sums(codes, values)[0][1]

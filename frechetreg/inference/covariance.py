@@ -30,6 +30,8 @@ class Covariance(ABC):
     pooled: ClassVar[bool] = False
     #: Rows this far apart may be correlated; None if their order doesn't matter.
     maxlags: int | None = None
+    #: For a series, how many consecutive rows bands and tests treat as one unit.
+    stretch: int = 1
 
     def __init__(self, name: str, options: Mapping[str, Any], rows: Rows, design: Design) -> None:
         self.name, self.options, self.rows, self.design = name, options, rows, design
@@ -142,18 +144,30 @@ class Clustered(Covariance):
 
 
 class NeweyWest(Covariance):
-    """The Bartlett kernel, for rows in time order."""
+    """The Bartlett kernel, for rows in time order.
+
+    Given `maxlags` it is statsmodels' estimator. Otherwise it takes the wide window of Lazarus, Lewis, Stock
+    and Watson (2018), and allows for that window's bias and noise, without which intervals are too short.
+    """
 
     keywords = ("maxlags", "use_correction")
     maxlags: int
 
     def __init__(self, name: str, options: Mapping[str, Any], rows: Rows, design: Design) -> None:
         super().__init__(name, options, rows.whole("cov_type='HAC'"), design)
-        maxlags = options.get("maxlags")
-        self.maxlags = int(4 * (len(rows) / 100) ** (2 / 9)) if maxlags is None else maxlags
+        self.automatic = options.get("maxlags") is None
+        self.maxlags = int(1.3 * len(rows) ** 0.5) - 1 if self.automatic else options["maxlags"]
         check_count("maxlags", self.maxlags, 0)
         if self.maxlags >= len(rows):
             raise InputError(f"maxlags={self.maxlags} must be less than the {len(rows)} rows.")
+        self.stretch = 2 * (int(4 * (len(rows) / 100) ** (2 / 9)) if self.automatic else self.maxlags) + 2
+
+    @property
+    def df(self) -> int:
+        if not self.automatic:
+            return self.df_resid
+        # The window alone gives 1.5; a slope's scores are heavier-tailed than a mean's.
+        return min(round(1.2 * len(self.rows) / (self.maxlags + 1)), self.df_resid)
 
     def describe(self) -> str:
         return f"HAC ({self.maxlags} lags)"
@@ -166,6 +180,9 @@ class NeweyWest(Covariance):
         window = self.maxlags + 1
         running = np.pad(estimates.scores().product(), [(0, 0), (window, window - 1), (0, 0)]).cumsum(axis=1)
         total = square(Scores.of(running[:, window:] - running[:, :-window])) / window
+        if self.automatic:
+            share = window / len(self.rows)
+            total *= (len(self.rows) / self.df_resid) ** 2 / (1 - share + share**2 / 3)
         return total * len(self.rows) / self.df_resid if self.options.get("use_correction") else total
 
 

@@ -18,12 +18,12 @@ def with_units(covariance: Covariance, rows: Rows) -> Rows:
     """Rows whose `clusters`, taken modulo MAX_UNITS, are the units. A union of clusters is a cluster too."""
     if covariance.maxlags is None:
         return rows
-    return replace(rows.whole("cov_type='HAC'"), clusters=stretches(len(rows), covariance.maxlags))
+    return replace(rows.whole("cov_type='HAC'"), clusters=stretches(len(rows), covariance.stretch))
 
 
-def stretches(rows: int, maxlags: int) -> Array:
-    """(n,) codes that cut a series into stretches of about twice the kernel's width."""
-    count = min(max(rows // (2 * maxlags + 2), MIN_STRETCHES), MAX_UNITS, rows)
+def stretches(rows: int, length: int) -> Array:
+    """(n,) codes that cut a series into stretches of about this length."""
+    count = min(max(rows // length, MIN_STRETCHES), MAX_UNITS, rows)
     return np.arange(rows) * count // rows
 
 
