@@ -58,7 +58,7 @@ def read_groups(space: Space, groups: Grouped, readings: Column) -> tuple[Space,
 def describe_groups(groups: Grouped, keys: list[Column], n: int) -> str:
     """The note for a summary, where the data had n rows."""
     sizes, total = groups.sizes, int(groups.sizes.sum())
-    spread = f"{sizes.min():,} to {sizes.max():,} each, median {np.median(sizes):,g}"
+    spread = f"{sizes.min():,} to {sizes.max():,} each, median {np.median(sizes):,.10g}"
     names = ", ".join(key.name for key in keys if key.name != "by")
     return (
         f"{total:,} readings in {len(sizes):,} groups{' by ' + names if names else ''} "

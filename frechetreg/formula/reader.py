@@ -53,7 +53,11 @@ def read_formula(
     if keys:
         if missing == "raise":
             selection.require([columns[name] for name in design.required] + ([weight] if weight else []))
-        grouping, groups, labels = group_readings(left, keys, names, selection)
+        selection.require(keys)
+        readings = read_readings(left, names, selection)
+        usable = None if selection.dropped is None else ~selection.dropped
+        grouping = replace(Grouping.from_keys(keys), usable=usable)
+        groups = gather(readings.values, grouping)
         # From here on, a row is a group.
         columns = {name: grouping.collapse(column) for name, column in columns.items()}
         weight = None if weight is None else grouping.collapse(weight)
@@ -70,7 +74,7 @@ def read_formula(
         selection.check_any_left()
         groups = groups if selection.dropped is None else groups.select(~selection.dropped)
         with selection.naming_rows():
-            sized, entries = read_groups(space, groups, labels)
+            sized, entries = read_groups(space, groups, readings)
             points = sized.encode(entries)
         notes.append(describe_groups(groups, keys, table.n))
 
