@@ -136,6 +136,16 @@ def test_merged_rows_choose_nearly_the_exact_bandwidth(rng, monkeypatch, options
     assert model.fit().cv_curve.cv_error.min() == pytest.approx(exact.cv_curve.cv_error.min(), rel=0.05)
 
 
+def test_tabulated_fits_equal_direct_ones(rng, monkeypatch):
+    x = rng.standard_t(3, size=1000)
+    model = fr.FrechetLocal(np.sin(x) + rng.normal(size=1000), x, bandwidth=0.2)
+    direct = model.fit().fittedvalues
+    monkeypatch.setattr(local, "MAX_PAIRS", 1)
+    results = model.fit()
+    np.testing.assert_allclose(results.fittedvalues, direct, rtol=0, atol=1e-9)
+    assert 0.5 < results._fit.rule._table.covers(x).mean() < 1
+
+
 def test_sampled_trace_is_close(rng, monkeypatch):
     model = fr.FrechetLocal(rng.normal(size=900), rng.normal(size=900), bandwidth=0.2)
     exact = model.fit().df_model

@@ -22,22 +22,23 @@ MIN_REACH = 0.98
 STEPS = 8
 
 
-def cell_codes(exog: Array, limit: int) -> Array:
-    """(n,) codes of the finest grid that leaves at most `limit` cells occupied."""
-    spread = exog.std(axis=0)
-    scaled = (exog - exog.min(axis=0)) / np.where(spread > 0, spread, 1)
-    codes, resolution = np.zeros(len(exog), dtype=int), 0.25
-    while resolution < 1e7:
+def cell_codes(scaled: Array, limit: int) -> tuple[Array, float]:
+    """(n,) codes of the finest cubic grid that leaves at most `limit` cells occupied, and their width."""
+    scaled = scaled - scaled.min(axis=0)
+    codes, width = np.zeros(len(scaled), dtype=int), scaled.max()
+    trial = width
+    while trial > 1e-12 * scaled.max():
         finer = np.zeros_like(codes)
-        for column in (scaled * resolution).astype(int).T:
+        for column in (scaled / trial).astype(int).T:
             finer = pd.factorize(finer * (column.max() + 1) + column)[0]
         if finer.max() >= limit:
             break
-        codes = finer
-        resolution *= max(1.1, (limit / (codes.max() + 1)) ** (0.5 / exog.shape[1]))
+        stalled = finer.max() == codes.max()
+        codes, width = finer, trial
+        trial /= max(2 if stalled else 1.1, (limit / (codes.max() + 1)) ** (0.5 / scaled.shape[1]))
     # Where predictors take few values, holding out a cell must not remove all rows that share one.
     copies = limit // (codes.max() + 1)
-    return codes * copies + np.arange(len(codes)) % copies
+    return codes * copies + np.arange(len(codes)) % copies, width
 
 
 def merged(block: Block, codes: Array, rows: Array) -> tuple[Block, float]:
@@ -81,16 +82,15 @@ class _FoldSplits:
         return (Split(self.block.take(train), self.block.take(test)) for train, test in self.pairs)
 
 
-def _splits(block: Block, folds: Folds | None) -> Iterable[Split]:
-    block = block.with_points(block.points - block.points[0])
-    if len(block) <= MAX_CELLS:
-        return [Split(block, block)] if folds is None else _FoldSplits(block, list(folds))
-    codes = cell_codes(block.exog, MAX_CELLS)
+def _merged_splits(block: Block, scales: Array, folds: Folds | None) -> tuple[list[Split], Array]:
+    """Splits of cells whose sides are in proportion to the (m,) scales, and those sides."""
+    codes, width = cell_codes(block.exog / scales, MAX_CELLS)
     if folds is None:
         cells, hidden = merged(block, codes, np.arange(len(block)))
-        return [Split(cells, cells, hidden)]
-    coarse = cell_codes(block.exog, MAX_CELLS // 4)
-    return [Split(merged(block, codes, train)[0], *merged(block, coarse, test)) for train, test in folds]
+        return [Split(cells, cells, hidden)], width * scales
+    coarse = cell_codes(block.exog / scales, MAX_CELLS // 4)[0]
+    splits = [Split(merged(block, codes, train)[0], *merged(block, coarse, test)) for train, test in folds]
+    return splits, width * scales
 
 
 def choose_bandwidth(
@@ -98,14 +98,31 @@ def choose_bandwidth(
 ) -> tuple[Array, Array]:
     """(c, m) bandwidths that were tried, widest first, and their (c,) errors; NaN where one is too narrow.
 
-    All predictors first share one multiple of their spread; then each is moved alone, in shrinking steps.
-    Those not `smoothed` get an infinite bandwidth. Without `folds`, one row is left out at a time.
+    Predictors that are not `smoothed` get an infinite one. Without `folds`, one row is left out at a time.
     """
-    exog, splits = block.exog, _splits(block, folds)
+    exog, block = block.exog, block.with_points(block.points - block.points[0])
     spread, quartiles = exog.std(axis=0), np.ptp(np.percentile(exog, [25, 75], axis=0), axis=0) / 1.35
     spread = np.where(smoothed, np.where(quartiles > 0, np.minimum(spread, quartiles), spread), np.inf)
     top = int(np.ceil(STEPS * np.log2(2 * (np.ptp(exog, axis=0) / spread).max())))
-    bottom = int(STEPS * np.log2(min(0.1, 2 * min(len(block), MAX_CELLS) ** (-1 / smoothed.sum()))))
+    bottom = np.full(len(spread), STEPS * np.log2(min(0.1, 2 / len(block))))
+    if len(block) <= MAX_CELLS:
+        splits = [Split(block, block)] if folds is None else _FoldSplits(block, list(folds))
+        return _search(splits, kernel, spread, bottom, top)
+    scales = spread
+    # With several predictors, a first search shows along which of them the cells must be fine.
+    for _ in range(min(smoothed.sum(), 2)):
+        cells, sides = _merged_splits(block, scales, folds)
+        resolved = STEPS * np.log2(np.divide(sides / 5, spread, out=np.exp2(bottom / STEPS), where=smoothed))
+        tried, errors = _search(cells, kernel, spread, np.clip(resolved, bottom, 0), top)
+        scales = tried[np.nanargmin(errors)]
+    return tried, errors
+
+
+def _search(
+    splits: Iterable[Split], kernel: Kernel, spread: Array, bottom: Array, top: int
+) -> tuple[Array, Array]:
+    """Predictors first share one multiple of their spread; then each moves alone, in shrinking strides."""
+    smoothed = np.isfinite(spread)
 
     def bandwidth(steps: tuple[int, ...]) -> Array:
         return spread / kernel.sd * 2 ** (np.array(steps) / STEPS)
@@ -124,7 +141,7 @@ def choose_bandwidth(
 
     def improves(steps: tuple[int, ...]) -> bool:
         nonlocal best
-        if steps in tried or not bottom <= min(steps) <= max(steps) <= top:
+        if steps in tried or max(steps) > top or (steps < bottom).any():
             return False
         errors = held_out(steps)
         reached = ~np.isnan(errors)
@@ -137,12 +154,12 @@ def choose_bandwidth(
         return better
 
     level = top
-    while level >= bottom and not np.isnan(tried.get((level,) * len(spread), 0)):
+    while level >= bottom.max() and not np.isnan(tried.get((level,) * len(spread), 0)):
         level -= STEPS if level > STEPS else STEPS // 2
         improves((level,) * len(spread))
     for stride in (STEPS, STEPS // 2, STEPS // 4, STEPS // 8)[: 4 if smoothed.sum() == 1 else 3]:
-        for move in np.kron(np.eye(len(spread), dtype=int)[smoothed], [[stride], [-stride]]):
-            while improves(tuple((best + move).tolist())):
-                pass
+        moves = np.kron(np.eye(len(spread), dtype=int)[smoothed], [[stride], [-stride]])
+        while sum(improves(tuple((best + move).tolist())) for move in moves):
+            pass
     order = sorted(tried, reverse=True)
     return np.array([bandwidth(steps) for steps in order]), np.array([tried[steps] for steps in order])

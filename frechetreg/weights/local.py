@@ -9,6 +9,7 @@ import numpy as np
 from frechetreg.arrays import Array, chunks, progress, squared_norms
 from frechetreg.rows import Block, Rows
 from frechetreg.weights.base import WeightRule
+from frechetreg.weights.interpolation import Interpolant
 from frechetreg.weights.kernels import Kernel
 
 CACHE_CELLS = 2**17
@@ -18,6 +19,8 @@ MIN_QUERIES = 8
 RANK_TOLERANCE = 1e-11
 #: Work on the training rows that grows as n² stops at this many pairs, where a sample of rows will do.
 MAX_PAIRS = 25_000_000
+#: On so large a sample, more queries than this are read from a table of the fitted curve.
+MANY_QUERIES = 200
 
 
 @dataclass(frozen=True)
@@ -124,9 +127,9 @@ class LocalRule(WeightRule):
             yield part, self.windows(queries[part])
 
     def determines(self, queries: Array) -> Array:
-        determined = np.empty(len(queries), dtype=bool)
-        for part, windows in self.scan(queries):
-            determined[part] = windows.determined
+        determined, rest = np.ones(len(queries), dtype=bool), self._untabulated(queries)
+        for part, windows in self.scan(queries[rest]):
+            determined[rest[part]] = windows.determined
         return determined
 
     def weights(self, queries: Array, training: Block) -> Array:
@@ -136,11 +139,32 @@ class LocalRule(WeightRule):
         return weights
 
     def averages(self, queries: Array) -> Array:
+        rest = self._untabulated(queries)
+        if len(rest) == len(queries):
+            return self._direct_averages(queries)
+        averages = self._table(queries[:, 0])
+        averages[rest] = self._direct_averages(queries[rest])
+        return averages
+
+    def _direct_averages(self, queries: Array) -> Array:
         points = self.training.points
         averages = np.empty((len(queries), points.shape[1]))
         for part, windows in self.scan(queries):
-            averages[part] = windows.weights @ points
+            averages[part] = np.where(windows.determined[:, None], windows.weights @ points, np.nan)
         return averages
+
+    @cached_property
+    def _table(self) -> Interpolant:
+        exog = self.training.exog[:, 0]
+        width = min(2 * self.bandwidth[0], np.ptp(exog) / 2)
+        return Interpolant.of(lambda nodes: self._direct_averages(nodes[:, None]), exog, width)
+
+    def _untabulated(self, queries: Array) -> Array:
+        """Positions of the queries that need their own pass over the rows."""
+        smooth_curve = len(self.bandwidth) == 1 and self.kernel.name == "gaussian"
+        if smooth_curve and len(queries) > MANY_QUERIES and len(self.training) ** 2 > MAX_PAIRS:
+            return np.flatnonzero(~self._table.covers(queries[:, 0]))
+        return np.arange(len(queries))
 
     def trace(self) -> float:
         """Sum of each row's weight in its own fit. Past MAX_PAIRS, from a systematic sample of the rows."""
