@@ -2,6 +2,8 @@
 
 from frechetreg import datasets
 from frechetreg.exceptions import ConvergenceWarning, FrechetError, FrechetWarning
+from frechetreg.inference.anova import frechet_anova
+from frechetreg.inference.change_point import change_point
 from frechetreg.local import FrechetLocal, frechet_local
 from frechetreg.model import FrechetOLS, frechet_ols
 from frechetreg.results.linear import FrechetResults
@@ -49,7 +51,9 @@ __all__ = [
     "Space",
     "Sphere",
     "Wasserstein",
+    "change_point",
     "datasets",
+    "frechet_anova",
     "frechet_local",
     "frechet_ols",
 ]

@@ -1,0 +1,141 @@
+"""Fréchet analysis of variance (Dubey and Müller 2019)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from frechetreg.arrays import Array, squared_norms
+from frechetreg.exceptions import InputError, UnavailableError, listing
+from frechetreg.fitting import Sample
+from frechetreg.inference.hypotheses import HypothesisTest
+from frechetreg.inference.permutations import TIED, flattened, permutation_pvalue
+from frechetreg.inference.resampling import N_RESAMPLES
+from frechetreg.inputs import read_arrays
+from frechetreg.spaces import Space, as_space
+
+MIN_GROUP = 3
+
+
+@dataclass(frozen=True, repr=False)
+class AnovaTest(HypothesisTest):
+    """The outcome of `frechet_anova`.
+
+    Attributes
+    ----------
+    statistic, df, null, method
+    pvalue : by permutation
+    pvalue_asymptotic : from χ² on `df`; too small unless the groups are large
+    table : DataFrame of each group's `nobs` and `frechet_variance`
+    means : the groups' Fréchet means, in the table's order
+    """
+
+    pvalue_asymptotic: float
+    table: pd.DataFrame = field(compare=False)
+    means: Any = field(compare=False)
+
+
+def frechet_anova(
+    endog: Any,
+    groups: Any,
+    space: Space | str = "euclidean",
+    *,
+    n_resamples: int = N_RESAMPLES,
+    seed: Any = 0,
+    n_jobs: int | None = None,
+    missing: str = "raise",
+) -> AnovaTest:
+    """Test whether groups of independent objects differ in Fréchet mean or variance.
+
+    Parameters
+    ----------
+    endog : n objects
+        In the form that the space takes, such as (n, q) vectors or (n, d, d) matrices.
+    groups : (n,) labels
+        At least two groups, with at least three objects each.
+    space : Space or its lower-case name
+    n_resamples, seed, n_jobs
+        How many permutations to draw, their seed, and how many threads run them.
+    missing : "raise" or "drop"
+        What to do with incomplete objects.
+
+    Returns
+    -------
+    AnovaTest
+
+    Examples
+    --------
+    >>> import frechetreg as fr
+    >>> penguins = fr.datasets.load_penguins().dropna()
+    >>> test = fr.frechet_anova(penguins[["bill_length_mm", "bill_depth_mm"]], penguins["species"])
+    >>> test.df, test.pvalue
+    (2, 0.001)
+    """
+    data = read_arrays(endog, None, as_space(space), weights=None, missing=missing)
+    codes, names = _read_groups(data.align(groups, "groups"))
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    sample, starts = Sample(data.space, data.rows.select(order)), np.cumsum(sizes) - sizes
+    coordinates = flattened(sample)
+
+    def permuted(reordered: Array) -> Array:
+        means = np.add.reduceat(reordered, starts, axis=1) / sizes[:, None]
+        reordered -= np.repeat(means, sizes, axis=1)
+        return _statistic(*_moments(squared_norms(reordered), sizes), sizes)
+
+    means = np.vstack(
+        [sample.select(rows).mean_anchor for rows in np.split(np.arange(len(codes)), starts[1:])]
+    )
+    pooled = sample.total_squares[0] / len(codes)
+    squares = sample.squared_distances(np.repeat(means, sizes, axis=0), sample.block)
+    variances, spreads = _moments(squares / pooled, sizes)
+    if (level := spreads <= TIED * variances**2 + TIED**3).any():
+        raise UnavailableError(
+            f"In group {listing(names[level])} all objects are equally far from their mean, and the "
+            "statistic divides by the spread of those distances. Compare the means with frechet_ols."
+        )
+    statistic, df = float(_statistic(variances, spreads, sizes)), len(sizes) - 1
+    index = pd.Index(names, name="group")
+    return AnovaTest(
+        statistic=statistic,
+        pvalue=permutation_pvalue(permuted, coordinates, n_resamples, seed, n_jobs),
+        df=df,
+        null=f"the {len(sizes):,} groups have one distribution, so equal Fréchet means and variances",
+        method=f"{n_resamples:,} permutations",
+        pvalue_asymptotic=float(special.chdtrc(df, statistic)),
+        table=pd.DataFrame({"nobs": sizes, "frechet_variance": variances * pooled}, index),
+        means=data.space.assemble(data.space.decode(means), None if data.index is None else index),
+    )
+
+
+def _read_groups(labels: Array) -> tuple[Array, Array]:
+    if labels.ndim != 1:
+        raise InputError(f"groups has shape {labels.shape}. Give one label for each object.")
+    codes, names = pd.factorize(labels, sort=True)
+    if len(names) < 2:
+        raise InputError(f"groups has only the label {listing(names)}. Give at least two groups.")
+    if (small := np.bincount(codes) < MIN_GROUP).any():
+        raise InputError(
+            f"Group {listing(names[small])} has fewer than {MIN_GROUP} objects, too few for this test. "
+            "Merge or drop small groups; for a continuous predictor, use frechet_ols."
+        )
+    return codes, names
+
+
+def _moments(squares: Array, sizes: Array) -> tuple[Array, Array]:
+    """(..., G) mean and variance of each group's squared distances, which lie group after group."""
+    starts = np.cumsum(sizes) - sizes
+    first, second = (np.add.reduceat(power, starts, axis=-1) / sizes for power in (squares, squares**2))
+    return first, second - first**2
+
+
+def _statistic(variances: Array, spreads: Array, sizes: Array) -> Array:
+    """In units that make the pooled Fréchet variance 1."""
+    shares, spreads = sizes / sizes.sum(), np.maximum(spreads, TIED * variances**2 + TIED**3)
+    precisions = shares / spreads
+    # The paper's sum over pairs of groups is this weighted sum of squares.
+    centre = np.average(variances, axis=-1, weights=precisions, keepdims=True)
+    of_variances = (precisions * (variances - centre) ** 2).sum(axis=-1)
+    of_means = (1 - variances @ shares) ** 2 / (spreads @ shares**2)
+    return sizes.sum() * (of_variances + of_means)
