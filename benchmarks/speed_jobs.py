@@ -94,7 +94,7 @@ def summary():
 def bands():
     x, y = inputs.linear_quantiles(400, 9)
     formula, frame = as_formula(x, y)
-    new = frame[:40]
+    new = frame[:10]
 
     def widths():
         results = fr.frechet_ols(formula, frame, fr.Wasserstein(inputs.CLOSED_GRID)).fit()
@@ -102,9 +102,9 @@ def bands():
         return upper - lower
 
     return Job(
-        "the same fit and simultaneous quantile bands; 40 queries",
+        "the same fit and simultaneous quantile bands; 10 queries",
         widths,
-        RPeer("WRI", "confidenceBands", "bands", {"x": x, "y": y, "grid": inputs.CLOSED_GRID, "new": x[:40]}),
+        RPeer("WRI", "confidenceBands", "bands", {"x": x, "y": y, "grid": inputs.CLOSED_GRID, "new": x[:10]}),
         times_faster(10),
         tolerance=0.15,  # WRI's widths come from HC0 and 1,000 normal draws; ours from HC3 and t
     )

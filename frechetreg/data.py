@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
+from frechetreg.exceptions import InputError
 from frechetreg.groups import Grouped
 from frechetreg.rows import Rows
 from frechetreg.spaces import Space
@@ -47,6 +49,15 @@ class Predictors(ABC):
     def frame(self, rows: list[dict[str, Any]]) -> Any:
         """Values of the variables in a form that `transform` takes."""
         return pd.DataFrame(rows)
+
+    def at(self, rows: list[dict[str, Any]]) -> Array:
+        """Design rows for made-up values of the variables; NaN where a term is undefined, as a log can be."""
+        try:
+            return self.transform(self.frame(rows))[0]
+        except InputError:
+            if len(rows) == 1:
+                return np.full((1, len(self.names)), np.nan)
+            return np.vstack([self.at([row]) for row in rows])
 
 
 @dataclass(frozen=True)

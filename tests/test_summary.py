@@ -78,3 +78,10 @@ def test_the_demo_prints_both_summaries(capsys):
     printed = capsys.readouterr().out
     assert printed.count("Fréchet Regression Results") == 2
     assert "Wasserstein" in printed
+
+
+def test_typical_values_where_a_term_is_undefined_are_left_out(rng):
+    frame = pd.DataFrame({"a": rng.normal(size=40), "y": rng.normal(size=40)})
+    frame["b"] = frame.a - rng.uniform(0.01, 0.1, 40)
+    text = str(fr.frechet_ols("y ~ np.log(a - b)", frame).fit().summary())
+    assert (text.count("\n  a = "), text.count("\n  b = ")) == (1, 1)

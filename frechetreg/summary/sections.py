@@ -64,9 +64,7 @@ def typical_queries(results: BaseResults) -> tuple[list[str], Queries, str]:
         return [], Queries(np.empty((0, 0)), np.empty(0, dtype=bool), None), ""
     changes = [(name, value) for name, values in typical.items() for value in values[1:4]]
     shown = changes[:MAX_SETTINGS]
-    exog = predictors.transform(
-        predictors.frame([usual, *({**usual, name: value} for name, value in shown)])
-    )[0]
+    exog = predictors.at([usual, *({**usual, name: value} for name, value in shown)])
     known: Any = np.isfinite(exog).all(axis=1)
     known[known] = results._fit.rule.determines(exog[known])
     labels = [
