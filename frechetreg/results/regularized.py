@@ -52,7 +52,7 @@ class RegularizedResults(BaseResults):
 
     @cached_property
     def cv_curve(self) -> pd.DataFrame | None:
-        """One row a candidate: its settings, held-out `error` and `share` of the fit. None if none was tuned."""
+        """One row a candidate: its settings, `cv_error` and `share` of the fit. None if tuning was given."""
         return self._tuned.curve()
 
     @cached_property
@@ -70,8 +70,7 @@ class RegularizedResults(BaseResults):
             )
         rule, terms = self._fit.rule, self.model.exog_names
         check_size("params", (len(terms), len(rule.components.centre)), "Use predict().")
-        intercept = rule.components.centre - rule.components.mean @ rule.slopes
-        values = np.vstack([intercept, rule.slopes]) / space.coordinate_scale()
+        values = rule.coefficients() / space.coordinate_scale()
         return values if self._data.index is None else pd.DataFrame(values, terms, space.coordinate_names())
 
     @cached_property
@@ -89,7 +88,7 @@ class RegularizedResults(BaseResults):
         rank r on d components and q independent responses has about r (d + q − r) / q.
         """
         rule = self._fit.rule
-        trace = np.trace(rule.gain)
+        trace = np.vdot(rule.components.root.T, rule.transfer)
         block = self._fit.sample.coordinates.spaced(NOISE_ROWS)
         residuals = block.whitened(block.points - rule.averages(block.exog))
         gram = residuals @ residuals.T
@@ -99,7 +98,9 @@ class RegularizedResults(BaseResults):
         # Pairs of different rows give tr(Σ²)/tr(Σ)², the inverse of the noise's dimension.
         own = np.square(gram.diagonal()).sum()
         concentration = (np.square(gram).sum() - own) / max(1 - own, 1e-12)
-        return float(trace + (rule.passed.sum() - trace) * min(1, self.theta.effective_rank * concentration))
+        return float(
+            trace + (np.trace(rule.smoother) - trace) * min(1, self.theta.effective_rank * concentration)
+        )
 
     @property
     def df_resid(self) -> float:
@@ -114,7 +115,6 @@ class RegularizedResults(BaseResults):
 
     @property
     def _components(self) -> Components:
-        """Of the predictors at unit variance."""
         return self._fit.rule.components
 
     @cached_property
@@ -123,7 +123,7 @@ class RegularizedResults(BaseResults):
         determine, and NaN for a constant one."""
         axes, strengths = self._components.axes, self._components.strengths
         inflation = np.where(squared_norms(axes) < 1 - 1e-9, np.inf, squared_norms(axes / strengths))
-        inflation[self._components.scale == 0] = np.nan
+        inflation[self._components.inverse_sd == 0] = np.nan
         return self._by_column(inflation, "vif")
 
     def _by_column(self, values: Array, name: str) -> Any:

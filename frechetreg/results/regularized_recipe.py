@@ -9,7 +9,8 @@ from frechetreg.data import Term
 from frechetreg.exceptions import InputError, check_choice, check_count, check_number
 from frechetreg.fitting import Sample
 from frechetreg.folds import Folds
-from frechetreg.weights.spectral_candidates import FINE_PENALTIES, PrincipalComponents, Ridge, Spectral
+from frechetreg.weights.spectral_candidates import RIDGE_PENALTIES, PrincipalComponents, Ridge
+from frechetreg.weights.spectral_denoiser import Denoiser
 from frechetreg.weights.spectral_search import Tuned, tune
 
 #: The argument that fixes each method's tuning.
@@ -47,8 +48,8 @@ class Recipe:
         fixed = None if self.value is None else np.array([self.value])
         needed = folds if fixed is None else None
         if self.method == "ridge":
-            return tune(Ridge(FINE_PENALTIES if fixed is None else fixed), block, needed)
+            return tune(Ridge(RIDGE_PENALTIES if fixed is None else fixed), block, needed)
         if self.method == "pcr":
             counts = np.arange(min(len(block) - 1, block.exog.shape[1]) + 1)
             return tune(PrincipalComponents(counts if fixed is None else fixed), block, needed)
-        return tune(Spectral.suited_to(block), block, needed)
+        return tune(Denoiser.suited_to(block), block, needed)

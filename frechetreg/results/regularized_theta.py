@@ -23,18 +23,19 @@ class RegularizedTheta:
 
     def __init__(self, rule: SpectralRule, labels: Any) -> None:
         self._rule, self._labels = rule, labels
-        filtered = np.sqrt(rule.passed)[:, None] * rule.components.cross
+        components = rule.components
+        passed, basis = np.linalg.eigh(rule.smoother)
+        passed[passed < 1e-14 * passed.max(initial=0)] = 0
+        filtered = (basis * np.sqrt(passed)).T @ components.cross
         self.singular_values = strengths = np.linalg.svd(filtered, compute_uv=False)
-        self.shares = np.zeros(len(strengths))
-        self.shares[: len(rule.kept)] = rule.kept[: len(strengths)].clip(0, 1)
-        self.shares[strengths <= 1e-12 * strengths.max(initial=0)] = 0
+        self.shares = np.where(strengths > 1e-7 * strengths.max(initial=0), rule.kept[: len(strengths)], 0)
         self.retained = self.shares > 0.5
         self.rank, self.effective_rank = int(self.retained.sum()), float(self.shares.sum())
 
     @cached_property
     def matrix(self) -> Any:
         """(m, q) the slopes that the filter leaves, in the space's fixed coordinates."""
-        slopes = self._rule.slopes.copy()
+        slopes = self._rule.coefficients()[1:]
         return slopes if self._labels is None else pd.DataFrame(slopes, *self._labels)
 
     @cached_property
@@ -46,8 +47,9 @@ class RegularizedTheta:
     @cached_property
     def components(self) -> pd.DataFrame:
         """One row a principal component of the scaled predictors: its variance, and the share passed."""
-        columns = {"variance": self._rule.components.strengths**2, "share": self._rule.passed}
-        return pd.DataFrame(columns, index=pd.RangeIndex(1, len(self._rule.passed) + 1, name="component"))
+        passed = self._rule.smoother.diagonal()
+        columns = {"variance": self._rule.components.strengths**2, "share": passed}
+        return pd.DataFrame(columns, index=pd.RangeIndex(1, len(passed) + 1, name="component"))
 
     def __repr__(self) -> str:
         return f"Effective rank {self.effective_rank:.2f} of {len(self.shares)}\n{self.table}"

@@ -59,9 +59,9 @@ def _means(results: RegularizedResults, labels: list[str], exog: Any) -> Table:
 def _coefficients(results: RegularizedResults) -> Table:
     space: Any = results.space
     rule, terms, responses = results._fit.rule, results.model.exog_names, space.coordinate_names()
-    shown, components = space.featured_coordinates(MAX_RESPONSES), rule.components
-    slopes = components.loadings @ (rule.gain @ components.cross[:, shown])
-    values = np.vstack([components.centre[shown] - components.mean @ slopes, slopes])
+    shown = space.featured_coordinates(MAX_RESPONSES)
+    values = rule.coefficients(shown)
+    slopes = values[1:]
     values /= np.broadcast_to(space.coordinate_scale(), len(responses))[shown]
     effects = np.linalg.norm(slopes, axis=1) * results._fit.sample.block.exog.std(axis=0)
     largest = np.sort(np.argsort(-effects, kind="stable")[:MAX_TERMS]) + 1

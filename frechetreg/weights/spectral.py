@@ -57,13 +57,32 @@ def _centred(values: Array, shares: Array) -> tuple[Array, Array]:
     return values[0] + shift, centred
 
 
+def standardise(training: Rows) -> Standardised:
+    return Standardised.of(training.whole("A regularized fit"))
+
+
+def thin_svd(matrix: Array, most: int) -> tuple[Array, Array, Array]:
+    """Left vectors, positive singular values and right vectors, at most `most` of them, all as columns."""
+    if len(matrix) < matrix.shape[1]:
+        right, values, left = thin_svd(matrix.T, most)
+        return left, values, right
+    squares, right = np.linalg.eigh(matrix.T @ matrix)
+    squares, right = squares[::-1][:most], right[:, ::-1][:, :most]
+    if not len(squares) or squares[-1] > GRAM_TOLERANCE * squares[0]:
+        values = np.sqrt(squares)
+        return matrix @ (right / values), values, right
+    left, values, rows = np.linalg.svd(matrix, full_matrices=False)
+    rank = min(np.count_nonzero(values > RANK_TOLERANCE * values[0]), most)
+    return left[:, :rank], values[:rank], rows[:rank].T
+
+
 @dataclass(frozen=True)
 class Components:
-    """The scaled predictors P diag(strengths) axesᵀ, and Pᵀ times the centred coordinates.
+    """The standardised predictors P diag(strengths) axesᵀ, and Pᵀ times the centred coordinates.
 
     Attributes
     ----------
-    mean, scale : (m,) a predictor is centred, then multiplied by its scale
+    mean, inverse_sd : (m,) of the predictors
     strengths : (s,) positive and descending; their squares are the variances of the components
     axes : (m, s)
     centre : (q,) mean of the coordinates
@@ -71,43 +90,38 @@ class Components:
     """
 
     mean: Array
-    scale: Array
+    inverse_sd: Array
     strengths: Array
     axes: Array
     centre: Array
     cross: Array
 
     @classmethod
-    def learn(cls, rows: Standardised, stretch: Array | None = None) -> "Components":
-        """`stretch` gives the predictors other standard deviations than 1."""
-        exog, scale = rows.exog, rows.inverse_sd
-        if stretch is not None:
-            exog, scale = exog * stretch, scale * stretch
-        used = np.flatnonzero(scale)
-        strengths, some_axes, cross = _decompose(exog if scale.all() else exog[:, used], rows.points)
-        axes = np.zeros((len(scale), len(strengths)))
-        axes[used] = some_axes
-        return cls(rows.mean, scale, strengths, axes, rows.centre, cross)
+    def learn(cls, rows: Standardised) -> "Components":
+        varies = rows.inverse_sd > 0
+        left, strengths, right = thin_svd(
+            rows.exog if varies.all() else rows.exog[:, varies], len(rows.exog) - 1
+        )
+        axes = np.zeros((len(varies), len(strengths)))
+        axes[varies] = right
+        return cls(rows.mean, rows.inverse_sd, strengths, axes, rows.centre, left.T @ rows.points)
 
     @cached_property
-    def loadings(self) -> Array:
-        """(m, s) from centred predictors to scores."""
-        return self.scale[:, None] * self.axes / self.strengths
+    def root(self) -> Array:
+        """(s, m) the standardised predictors in the basis P."""
+        return (self.axes * self.strengths).T
+
+    @cached_property
+    def signal(self) -> Array:
+        """(s, s) cross · crossᵀ, which is all that tuning needs of a long response."""
+        return self.cross @ self.cross.T
+
+    def standardised(self, exog: Array) -> Array:
+        return (exog - self.mean) * self.inverse_sd
 
     def scores(self, exog: Array) -> Array:
         """(k, s) components that have unit variance on the training rows."""
-        return (exog - self.mean) @ self.loadings
-
-
-def _decompose(exog: Array, points: Array) -> tuple[Array, Array, Array]:
-    if len(exog) > 2 * exog.shape[1] > 0:
-        variances, axes = np.linalg.eigh(exog.T @ exog)
-        if variances[0] > GRAM_TOLERANCE * variances[-1]:
-            strengths, axes = np.sqrt(variances[::-1]), axes[:, ::-1]
-            return strengths, axes, (axes / strengths).T @ (exog.T @ points)
-    left, strengths, right = np.linalg.svd(exog, full_matrices=False)
-    rank = min(np.count_nonzero(strengths > RANK_TOLERANCE * strengths.max(initial=0)), len(exog) - 1)
-    return strengths[:rank], right[:rank].T, left[:, :rank].T @ points
+        return self.standardised(exog) @ (self.axes / self.strengths)
 
 
 class Tuning(Protocol):
@@ -118,45 +132,41 @@ class Tuning(Protocol):
 
 @dataclass(frozen=True)
 class SpectralRule(WeightRule):
-    """Weights pᵢ(1 + uᵢᵀ gain u), where u are the components' scores. A gain of I is the global fit.
+    """Weights pᵢ(1 + zᵀ transfer uᵢ), for a standardised query z and the rows' scores uᵢ.
 
     Attributes
     ----------
-    gain : (s, s) symmetric, between 0 and diag(passed)
-    passed : (s,) the share of each component that the filter on the predictors passes
+    transfer : (m, s); axes / strengths would give the global fit
+    smoother : (s, s) what the filter on the predictors passes of the scores, before any direction is cut
     kept : the share kept of each direction of the filtered cross-covariance, strongest first
     """
 
     components: Components
-    gain: Array
-    passed: Array
+    transfer: Array
+    smoother: Array
     kept: Array
     tuning: Tuning
 
     @classmethod
-    def filtered(cls, components: Components, passed: Array, tuning: Tuning) -> "SpectralRule":
-        """The rule that filters the components and cuts no direction."""
-        kept = np.ones(min(np.count_nonzero(passed), components.cross.shape[1]))
-        return cls(components, np.diag(passed), passed, kept, tuning)
+    def uncut(cls, components: Components, transfer: Array, tuning: Tuning) -> "SpectralRule":
+        """A rule that keeps every direction."""
+        return cls(components, transfer, components.root @ transfer, np.ones(transfer.shape[1]), tuning)
 
-    @cached_property
-    def slopes(self) -> Array:
-        """(m, q) in coordinates."""
-        return np.linalg.multi_dot([self.components.loadings, self.gain, self.components.cross])
+    def coefficients(self, columns: Array | slice = slice(None)) -> Array:
+        """(m + 1, q) intercept and slopes for these coordinates."""
+        components = self.components
+        slopes = components.inverse_sd[:, None] * self.transfer @ components.cross[:, columns]
+        return np.vstack([components.centre[columns] - components.mean @ slopes, slopes])
 
     def averages(self, queries: Array) -> Array:
         components = self.components
-        if self.gain.shape[0] < queries.shape[1] // 2:  # The m × q slopes could outgrow the data.
-            return components.scores(queries) @ self.gain @ components.cross + components.centre
-        return (queries - components.mean) @ self.slopes + components.centre
+        factors = [components.standardised(queries), self.transfer, components.cross]
+        return np.linalg.multi_dot(factors) + components.centre
 
     def weights(self, queries: Array, training: Block) -> Array:
-        products = self.components.scores(queries) @ self.gain @ self.components.scores(training.exog).T
+        components = self.components
+        products = components.standardised(queries) @ self.transfer @ components.scores(training.exog).T
         return (1 + products) * (training.raw_weights / training.raw_weights.sum())
 
     def refit(self, training: Rows) -> "SpectralRule":
         return self.tuning.learn(training)
-
-
-def standardise(training: Rows) -> Standardised:
-    return Standardised.of(training.whole("A regularized fit"))

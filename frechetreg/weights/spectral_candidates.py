@@ -1,6 +1,7 @@
 """The shrunken fits that cross-validation chooses among, and their held-out errors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,9 @@ import pandas as pd
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.rows import Block, Rows
 from frechetreg.weights.spectral import Components, SpectralRule, Standardised, standardise
+from frechetreg.weights.spectral_views import View
 
-PENALTIES = np.append(0, np.logspace(-8, 3, 23))
-FINE_PENALTIES = np.append(np.logspace(-10, 4, 113), np.inf)
+RIDGE_PENALTIES = np.append(np.logspace(-10, 4, 113), np.inf)
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,15 @@ class HeldOut:
     signal: Array
 
     @classmethod
-    def of(cls, components: Components, test: Block) -> "HeldOut":
-        scores = test.whitened(components.scores(test.exog))
+    def of(cls, components: Components, test: Block, views: Sequence[View]) -> Iterator["HeldOut"]:
+        """For gains on each view's components."""
+        exog = test.whitened(components.standardised(test.exog))
         points = test.whitened(test.points - components.centre)
-        cross = components.cross
-        agreement = np.linalg.multi_dot([scores.T, points, cross.T])
-        return cls(float(squared_norms(points).sum()), agreement, scores.T @ scores, cross @ cross.T)
+        total, products = float(squared_norms(points).sum()), points @ components.cross.T
+        for view in views:
+            scores = exog @ view.loadings
+            agreement = scores.T @ products @ view.rotation
+            yield cls(total, agreement, scores.T @ scores, view.rotated(components.signal))
 
     def of_filters(self, filters: Array) -> Array:
         """(F,) for the diagonal gains (F, s)."""
@@ -86,11 +90,13 @@ class Filters(Candidates):
 
     def squares(self, training: Standardised, test: Block) -> Array:
         components = Components.learn(training)
-        return HeldOut.of(components, test).of_filters(self.filters(components.strengths))
+        (held_out,) = HeldOut.of(components, test, [View.plain(components)])
+        return held_out.of_filters(self.filters(components.strengths))
 
     def rule(self, training: Standardised, blend: Blend) -> SpectralRule:
         components = Components.learn(training)
-        return SpectralRule.filtered(components, blend.shares @ self.filters(components.strengths), blend)
+        passed = blend.shares @ self.filters(components.strengths)
+        return SpectralRule.uncut(components, components.axes * (passed / components.strengths), blend)
 
 
 @dataclass(frozen=True)
@@ -113,49 +119,3 @@ class PrincipalComponents(Filters):
 
     def filters(self, strengths: Array) -> Array:
         return 1.0 * (np.arange(len(strengths)) < self.counts[:, None])
-
-
-@dataclass(frozen=True)
-class Spectral(Candidates):
-    """Every filter with every rank up to `max_rank`, and uncut."""
-
-    max_rank: int
-
-    @classmethod
-    def suited_to(cls, training: Block) -> "Spectral":
-        return cls(max(min(len(training) - 1, training.exog.shape[1], training.points.shape[1]) - 1, 0))
-
-    def table(self) -> pd.DataFrame:
-        levels = [[1, 2], PENALTIES, [*range(1, self.max_rank + 1), np.inf]]
-        return pd.MultiIndex.from_product(levels, names=["sharpness", "alpha", "rank"]).to_frame(index=False)
-
-    def _filters(self, strengths: Array) -> Array:
-        ratios = PENALTIES[:, None] / strengths**2
-        return 1 / (1 + np.vstack([ratios, ratios**2]))
-
-    def _directions(self, cross: Array, filters: Array) -> Array:
-        if cross.shape[1] > len(cross):
-            cross = np.linalg.qr(cross.T, mode="r").T
-        roots = np.sqrt(filters)[:, :, None]
-        left = np.linalg.svd(roots * cross, full_matrices=False)[0][:, :, : self.max_rank]
-        return np.pad(roots * left, [(0, 0), (0, 0), (0, self.max_rank - left.shape[2])])
-
-    def squares(self, training: Standardised, test: Block) -> Array:
-        components = Components.learn(training)
-        held_out, filters = HeldOut.of(components, test), self._filters(components.strengths)
-        cut = held_out.of_ranks(self._directions(components.cross, filters))
-        return np.column_stack([cut, held_out.of_filters(filters)]).ravel()
-
-    def shares(self, errors: Array, training: Standardised) -> Array:
-        shares = np.exp(-len(training.exog) * (errors - errors.min()) / max(errors.min(), 1e-200))
-        return shares / shares.sum()
-
-    def rule(self, training: Standardised, blend: Blend) -> SpectralRule:
-        components = Components.learn(training)
-        filters = self._filters(components.strengths)
-        shares = blend.shares.reshape(len(filters), -1)
-        keeping = shares[:, -2::-1].cumsum(axis=1)[:, ::-1] if self.max_rank else shares[:, :0]
-        directions = np.hstack(list(self._directions(components.cross, filters) * np.sqrt(keeping)[:, None]))
-        gain = directions @ directions.T + np.diag(shares[:, -1] @ filters)
-        kept = np.append(keeping.sum(axis=0), 0) + shares[:, -1].sum()
-        return SpectralRule(components, gain, shares.sum(axis=1) @ filters, kept, blend)

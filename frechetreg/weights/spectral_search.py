@@ -44,7 +44,7 @@ class Tuned:
     def curve(self) -> pd.DataFrame | None:
         if self.errors is None:
             return None
-        return self.candidates.table().assign(error=self.errors, share=self.shares)
+        return self.candidates.table().assign(cv_error=self.errors, share=self.shares)
 
 
 def tune(candidates: Candidates, block: Block, folds: Folds | None) -> Tuned:

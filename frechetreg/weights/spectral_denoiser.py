@@ -1,0 +1,135 @@
+"""The default shrunken fit: an average over scalings, filters and ranks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, squared_norms
+from frechetreg.rows import Block
+from frechetreg.weights.spectral import Components, SpectralRule, Standardised
+from frechetreg.weights.spectral_candidates import Blend, Candidates, HeldOut
+from frechetreg.weights.spectral_views import View, importances, pilot_penalty, whitened_signal
+
+#: Prior weights. The scalings that learn from the response can overfit, so they must earn their place.
+SCALINGS = {"plain": 1.0, "canonical": 1.0, "noise": 0.5, "correlation": 0.1, "slope": 0.03}
+SHARPNESSES = {1: 1.0, 2: 0.5}
+#: What each degree of freedom takes off a candidate's log prior.
+DF_COST = 0.05
+PENALTIES = np.logspace(-12, 8, 41)
+#: Penalties reach this factor beyond the components' variances; further out they change nothing.
+PENALTY_MARGIN = 50
+#: A cut keeps at most this many directions, found among a few more.
+MAX_RANK = 20
+SEARCHED_DIRECTIONS = 24
+
+
+@dataclass(frozen=True)
+class Denoiser(Candidates):
+    """Every scaling with every filter δ²ᵖ/(δ²ᵖ + αᵖ), cut at each rank up to `max_rank` or left uncut.
+
+    Attributes
+    ----------
+    penalties : the α, from 0
+    variances : of the plain components on all rows, for the prior
+    """
+
+    penalties: Array
+    max_rank: int
+    variances: Array
+
+    @classmethod
+    def suited_to(cls, training: Block) -> "Denoiser":
+        components = Components.learn(Standardised.of(training))
+        variances = components.strengths**2
+        least, most = variances.min(initial=1) / PENALTY_MARGIN, variances.max(initial=1) * PENALTY_MARGIN
+        signal = np.linalg.eigvalsh(components.signal)
+        rank = np.count_nonzero(signal > 1e-13 * signal.max(initial=0))
+        penalties = np.append(0, PENALTIES[(least < PENALTIES) & (most > PENALTIES)])
+        return cls(penalties, int(np.clip(rank - 1, 0, MAX_RANK)), variances)
+
+    def table(self) -> pd.DataFrame:
+        levels = [list(SCALINGS), list(SHARPNESSES), self.penalties, [*range(1, self.max_rank + 1), np.inf]]
+        names = ["scaling", "sharpness", "alpha", "rank"]
+        return pd.MultiIndex.from_product(levels, names=names).to_frame(index=False)
+
+    def _filters(self, variances: Array) -> Array:
+        ratios = self.penalties[:, None] / variances
+        return 1 / (1 + np.vstack([ratios**power for power in SHARPNESSES]))
+
+    @cached_property
+    def _prior(self) -> Array:
+        """(scalings, filters, ranks)."""
+        # No penalty stands for all that are too small to list.
+        penalties = np.where(self.penalties > 0, 1, max(1, np.log10(self.penalties[1] / 1e-8) * 2))
+        filters = np.outer(list(SHARPNESSES.values()), penalties).ravel()
+        filters *= np.exp(-np.minimum(DF_COST * self._filters(self.variances).sum(axis=1), 20))
+        ranks = 1 / np.arange(1, self.max_rank + 1) ** 2
+        prior = np.einsum("i,j,k", list(SCALINGS.values()), filters, np.append(ranks / ranks.sum(), 1))
+        prior[list(SCALINGS).index("canonical"), :, -1] = 0  # Uncut, it is the plain fit.
+        return prior
+
+    def shares(self, errors: Array, training: Standardised) -> Array:
+        rounding = 1e-14 * squared_norms(training.points).sum() + 1e-290
+        excess = np.maximum(errors, rounding) / max(errors.min(), rounding) - 1
+        shares = self._prior.ravel() * np.exp(-len(training.exog) * excess)
+        return shares / shares.sum()
+
+    def _scalings(self, components: Components, training: Standardised) -> list[tuple[View, Array, Array]]:
+        """For each scaling its view, (F, t) filters and (F, t, max_rank) directions."""
+        penalty, plain = pilot_penalty(components, training), View.plain(components)
+        views = {
+            name: View.stretched(components, by) for name, by in importances(components, penalty).items()
+        }
+        scalings = []
+        for name in SCALINGS:
+            view = views.get(name, plain)
+            filters = self._filters(view.strengths**2)
+            directions = np.zeros((*filters.shape, self.max_rank))
+            if self.max_rank:
+                signal = whitened_signal(components, training) if name == "canonical" else components.signal
+                found = _directions(_narrowed(view, signal, penalty), filters)[:, :, : self.max_rank]
+                directions[:, :, : found.shape[2]] = found
+            scalings.append((view, filters, directions))
+        return scalings
+
+    def squares(self, training: Standardised, test: Block) -> Array:
+        components = Components.learn(training)
+        views, filters, directions = zip(*self._scalings(components, training), strict=True)
+        parts = zip(HeldOut.of(components, test, views), filters, directions, strict=True)
+        return np.ravel(
+            [np.column_stack([one.of_ranks(cut), one.of_filters(uncut)]) for one, uncut, cut in parts]
+        )
+
+    def rule(self, training: Standardised, blend: Blend) -> SpectralRule:
+        components = Components.learn(training)
+        size = len(components.strengths)
+        transfer, smoother = np.zeros_like(components.axes), np.zeros((size, size))
+        shares = blend.shares.reshape(self._prior.shape)
+        # Direction j is in every cut of rank j or more.
+        keeping = shares[:, :, :-1] @ np.tri(self.max_rank)
+        for at, (view, filters, directions) in enumerate(self._scalings(components, training)):
+            columns = np.hstack(list(directions * np.sqrt(keeping[at])[:, None]))
+            gain = columns @ columns.T + np.diag(shares[at, :, -1] @ filters)
+            transfer += view.loadings @ (gain @ view.rotation.T)
+            smoother += view.rotation * (shares[at].sum(axis=1) @ filters) @ view.rotation.T
+        kept = np.pad(keeping.sum(axis=(0, 1)), (0, size)) + shares[:, :, -1].sum()
+        return SpectralRule(components, transfer, smoother, kept.clip(0, 1), blend)
+
+
+def _narrowed(view: View, signal: Array, penalty: float) -> Array:
+    """(t, k) the view's cross-covariance along the response's directions that the pilot ridge finds strongest."""
+    roots = view.strengths / np.sqrt(view.strengths**2 + penalty)
+    half = view.rotated(signal) * roots
+    squares, vectors = np.linalg.eigh(roots[:, None] * half)
+    strongest = np.flatnonzero(squares > 1e-13 * squares.max(initial=0))[-SEARCHED_DIRECTIONS:]
+    return half @ (vectors[:, strongest] / np.sqrt(squares[strongest]))
+
+
+def _directions(cross: Array, filters: Array) -> Array:
+    """(F, t, k) √f L, where L holds the left singular vectors of √f · cross, strongest first."""
+    filtered = filters[:, :, None] * cross
+    squares, right = np.linalg.eigh(cross.T @ filtered)
+    squares = np.where(squares > 1e-13 * squares[:, -1:].clip(0), squares, np.inf)
+    return (filtered @ (right / np.sqrt(squares)[:, None]))[:, :, ::-1]
