@@ -127,10 +127,10 @@ class AffineMatrices(BuresMatrices):
         return np.linalg.cholesky(objects)
 
     def objective(self, flat, data, weights):
-        left, values, right = np.linalg.svd(np.linalg.pinv(flat.reshape(data.shape[1:]), 1e-18) @ data)
+        inverse = np.linalg.pinv(flat.reshape(data.shape[1:]), 1e-18)
+        left, values, _ = np.linalg.svd(inverse @ data)
         logs = 2 * np.log(np.maximum(values, 1e-100))
         pull = np.tensordot(weights, (left * logs[:, None]) @ left.mT, 1)
-        inverse = np.linalg.pinv(flat.reshape(data.shape[1:]), 1e-18)
         return weights @ (logs**2).sum(axis=1), -4 * (inverse.T @ pull).ravel()
 
     def size(self, data, weights):

@@ -145,10 +145,9 @@ class _Whitening(Objective):
     def expand(self, states: Array, weights: Array) -> Expansion:
         vectors, logs = _spectra(states, self.factors)
         bend, squares = _bend(vectors, logs, weights), squared_norms(logs)
-        # Small eigenvalues lose digits to the square root of the condition number, or at first to all of it.
-        root_condition = np.exp(np.minimum(np.ptp(logs, axis=-1) / 2, 30))
-        lost = root_condition * np.minimum(root_condition, np.maximum(1e5 / root_condition, 1))
-        noise = 40 * EPSILON * np.vecdot(np.abs(weights), (1 + np.sqrt(squares)) * lost + squares)
+        # Small eigenvalues lose digits to the square root of the condition number.
+        lost = 1e3 + np.exp(np.minimum(np.ptp(logs, axis=-1) / 2, 30))
+        noise = 100 * EPSILON * np.vecdot(np.abs(weights), (1 + np.sqrt(squares)) * lost + squares)
         descent = pack(summed_products(vectors * (logs * weights[..., None])[..., None, :], vectors))
 
         def times(tangents: Array) -> Array:

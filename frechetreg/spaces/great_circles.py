@@ -36,7 +36,7 @@ class Angles:
 
     The descent is the tangent part of `pull @ points`. On tangents, the Hessian is
     `isotropic` × identity + Σ `radial` × point pointᵀ. Points at a state's antipode are left out of
-    both, and their total weight is `opposite`. `clearance` is the distance to the nearest other antipode.
+    both, and their total weight is `opposite`. `clearance` falls from 1 to 0 as another antipode nears.
     """
 
     def __init__(self, states: Array, points: Array, weights: Array) -> None:
@@ -44,16 +44,18 @@ class Angles:
         self.cosine = cosine = states @ points.T
         cosine[cosine > 1 - EPSILON] = 1 - EPSILON
         self.opposite, self.clearance = np.zeros(len(states)), np.ones(len(states))
-        query, point = np.nonzero(cosine < -0.9999) if cosine.min() < -0.9999 else (None, None)
-        if query is not None:
+        # Near an antipode the cosine has lost the angle's digits, so those pairs are redone from chords.
+        any_far = cosine.min() < -0.9999
+        if any_far:
+            query, point = np.nonzero(cosine < -0.9999)
             cosine[query, point] = 0
         self.theta, self.sine_squared = np.arccos(cosine), (1 - cosine) * (1 + cosine)
-        if query is not None:
+        if any_far:
             gap = 2 * np.arcsin(np.sqrt(squared_norms(states[query] + points[point])) / 2)
             at = gap < KINK
             self.theta[query, point], cosine[query, point] = np.pi - gap, -np.cos(gap)
             self.sine_squared[query, point] = np.where(at, 1, np.sin(gap) ** 2)
-            np.minimum.at(self.clearance, query[~at], 70 * gap[~at])
+            np.minimum.at(self.clearance, query[~at], gap[~at] / np.arccos(0.9999))
             np.add.at(self.opposite, query[at], weights[query[at], point[at]])
             weights = weights.copy()
             weights[query[at], point[at]] = 0

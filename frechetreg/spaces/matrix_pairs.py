@@ -13,8 +13,8 @@ import numpy as np
 from frechetreg.arrays import Array, check_size, chunks
 from frechetreg.spaces.matrices import as_rows
 
-#: Up to this side, rotations of all pairs at once beat LAPACK, once there are enough pairs.
-JACOBI_SIDE, JACOBI_PAIRS = 4, 25
+#: For each small side, the number of pairs from which rotating them all at once beats LAPACK.
+JACOBI_PAIRS = {1: 1, 2: 30, 3: 70, 4: 300}
 #: Up to this side the solver forms Hessians; beyond it, only their products.
 DENSE_SIDE = 4
 
@@ -65,7 +65,7 @@ def singular_pairs(left: Array, factors: Array) -> tuple[Array, Array, Array]:
     `left` is (k, d, d) A, or (k, 2d, d) with A above B. `factors` is (k or 1, n, d, d) L.
     """
     k, (n, d) = len(left), factors.shape[1:3]
-    if d <= JACOBI_SIDE and k * n >= JACOBI_PAIRS * d * (d - 1):
+    if k * n >= JACOBI_PAIRS.get(d, np.inf):
         stacked = np.ascontiguousarray(factors.transpose(3, 0, 2, 1))
         columns = np.empty((d, left.shape[1], k, n))
         np.matmul(left, stacked, out=columns.transpose(0, 2, 1, 3))
@@ -96,35 +96,57 @@ def _orthogonalise(columns: Array) -> Array:
     """One-sided Jacobi, in place, on the first d rows of (d, rows, N) columns; their squared lengths."""
     d = len(columns)
     top = columns[:, :d]
+    if d == 3:
+        _split_off_one(columns)
     squares = np.einsum("cri,cri->ci", top, top)
     negligible = 1e-46 * squares.sum(axis=0)
-    for _ in range(15):
-        worst = 0.0
-        for p, q in combinations(range(d), 2):
-            a, b, inner = squares[p], squares[q], np.einsum("ri,ri->i", top[p], top[q])
-            inner_squared = inner * inner
-            overlap = (inner_squared / ((a + negligible) * (b + negligible) + 1e-300)).max()
-            if overlap < 1e-28:
-                continue
-            worst = max(worst, overlap)
-            gap = (b - a) / 2
-            tangent = inner / (gap + np.copysign(np.sqrt(gap * gap + inner_squared) + 1e-300, gap))
-            shear = tangent * columns[p]
-            columns[p] -= tangent * columns[q]
-            columns[q] += shear
-            pair = np.s_[p : q + 1 : q - p]
-            columns[pair] *= 1 / np.sqrt(1 + tangent * tangent)
-            np.einsum("cri,cri->ci", top[pair], top[pair], out=squares[pair])
-        # A sweep at least squares the cosines between columns.
-        if worst < 1e-13:
+    every_pair = list(combinations(range(d), 2))
+    # Pairs found orthogonal since the last rotation.
+    sound = 0
+    for p, q in 15 * every_pair[::-1]:
+        if sound == len(every_pair):
             break
+        a, b, inner = squares[p], squares[q], np.einsum("ri,ri->i", top[p], top[q])
+        inner_squared = inner * inner
+        if (inner_squared <= 1e-26 * (a + negligible) * (b + negligible)).all():
+            sound += 1
+            continue
+        gap = (b - a) / 2
+        tangent = inner / (gap + np.copysign(np.sqrt(gap * gap + inner_squared) + 1e-300, gap))
+        shear = tangent * columns[p]
+        columns[p] -= tangent * columns[q]
+        columns[q] += shear
+        pair = np.s_[p : q + 1 : q - p]
+        columns[pair] *= 1 / np.sqrt(1 + tangent * tangent)
+        np.einsum("cri,cri->ci", top[pair], top[pair], out=squares[pair])
+        sound = 0
     return squares
+
+
+def _split_off_one(columns: Array) -> None:
+    """Reflect three columns so that the first is orthogonal to the others, by solving the cubic."""
+    gram = np.einsum("pri,qri->pqi", columns[:, :3], columns[:, :3])
+    diagonal = gram.reshape(9, -1)[::4]
+    diagonal -= diagonal.sum(axis=0) / 3
+    gram /= np.sqrt(np.einsum("pqi,pqi->i", gram, gram) / 6) + 1e-300
+    projector = np.einsum("pri,rqi->pqi", gram, gram)
+    half_determinant = np.einsum("pqi,pqi->i", projector, gram) / 6
+    # The eigenvalue furthest from the others, whose eigenvector is always well determined.
+    root = np.copysign(2 * np.cos(np.arccos(np.minimum(np.abs(half_determinant), 1)) / 3), half_determinant)
+    projector += root * gram
+    projector.reshape(9, -1)[::4] += root * root - 3
+    mirror = projector[0]
+    for row in (1, 2):
+        mirror += np.copysign(1, mirror[row]) * projector[row]
+    mirror[0] += np.copysign(np.sqrt(np.einsum("pi,pi->i", mirror, mirror)), mirror[0])
+    scaled = mirror * (2 / (np.einsum("pi,pi->i", mirror, mirror) + 1e-300))
+    columns -= scaled[:, None] * np.einsum("pi,pri->ri", mirror, columns)
 
 
 @cache
 def pairs(side: int) -> tuple[Array, Array]:
     """Every pair of positions a < b."""
-    return np.triu_indices(side, 1)  # type: ignore[return-value]
+    return np.triu_indices(side, 1)
 
 
 @cache

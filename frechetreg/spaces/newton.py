@@ -148,8 +148,10 @@ def minimise(objective: Objective, starts: Array, weights: Array, tol: float, ma
     by the full Newton step where the Hessian has no negative direction, never by a shortened step.
     """
     k = len(starts)
-    out, active, trial = Solution.unsolved(starts), np.arange(k), starts.copy()
-    states, values, steps = trial, np.full(k, np.inf), np.empty((k, 0))
+    out, trial = Solution.unsolved(starts), starts.copy()
+    active: Array = np.arange(k)
+    # Each unfinished query's last accepted state, and the step from it that is being tried.
+    states, values, steps = trial, out.value.copy(), np.zeros_like(trial)
     slopes, sizes, shares = np.zeros((3, k))
     for iteration in range(1, maxiter + 1):
         local = objective.expand(trial, weights)
@@ -225,7 +227,8 @@ def _conjugate_gradients(
     direction = residual / diagonal
     energy, error = np.vecdot(residual, direction), np.sqrt(squared_norms(direction / unit))
     goal = np.maximum(1e-3 * error * np.minimum(error, 1), np.minimum(tol / 10, error / 10))
-    least, going = np.ones(len(step)), energy > 0
+    least = np.ones(len(step))
+    going: Array = energy > 0
     for _ in range(min(2 * descent.shape[1], 200)):
         if not going.any():
             break

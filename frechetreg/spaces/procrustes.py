@@ -134,16 +134,24 @@ class Procrustes(Objective):
             return _states(factorise(as_matrices(weights @ as_rows(self.matrices))))
         return self._from_maps(weights @ self._maps)
 
+    @cached_property
+    def _candidates(self) -> tuple[Array, Array]:
+        """Some points as states, and how much of every point each one's best multiple would explain."""
+        count = max(6, min(64, 2**20 // self.cells))
+        states = _states(self.factors[0, :: max(1, len(self.traces) // count)])
+        lengths = np.sqrt(squared_norms(states[:, -1]))[:, None] + 1e-300
+        return states, Alignment(states, self.factors).values.sum(axis=2) / lengths
+
     def restarts(self, states: Array, weights: Array) -> Array:
-        """Random matrices, the states with their smaller roots shrunk, and the heaviest points."""
+        """Random matrices, the states with their smaller roots shrunk, and the best of the points."""
         k, d = len(states), states.shape[-1]
         shakes = np.random.default_rng(0).normal(size=(3, d, d))
         scattered = self._from_maps(as_rows(shakes @ shakes.mT / d))
         kept = np.unique([1, (d + 1) // 2, max(d - 1, 1)])
         shrunk = np.repeat(states[:, None], len(kept), axis=1)
         shrunk[:, :, -1] *= np.where(np.arange(d) < kept[:, None], 1, 0.02)
-        heaviest = self.factors[0, np.argsort(-weights, axis=1)[:, : 6 if self.singular else 1]]
-        observed = _states(heaviest.reshape(-1, d, d)).reshape(k, -1, d + 1, d)
+        candidates, overlaps = self._candidates
+        observed = candidates[np.argsort(-weights @ overlaps.T, axis=1)[:, : 6 if self.singular else 1]]
         starts = np.concatenate([np.broadcast_to(scattered, (k, *scattered.shape)), shrunk, observed], axis=1)
         starts[:, :, -1] = np.maximum(starts[:, :, -1], 1e-3 * self._base[:, -1])
         return starts
@@ -233,7 +241,9 @@ class Procrustes(Objective):
         path, ratios = Solution.unsolved(states), np.ones_like(states[:, -1])
         for stage.barrier in self.barriers:
             before = path.states[active]
-            found = minimise(stage, before, weights[active], 0.02, min(maxiter, 50))
+            # A rounded kink is about as wide as the barrier's root, and a step must not jump it unseen.
+            tol = max(stage.barrier**0.5 / 10, 1e-7) if to_the_end else 0.02
+            found = minimise(stage, before, weights[active], tol, min(maxiter, 50))
             path.put(active, found)
             absent = before[:, -1] == 0
             ratios[active] = (found.states[:, -1] + absent) / (before[:, -1] + absent)
@@ -244,7 +254,10 @@ class Procrustes(Objective):
             if not len(active):
                 break
         path.states[:, -1] *= np.minimum.accumulate(ratios > 0.5, axis=1)
-        path.doubtful[:] = True
+        if to_the_end:
+            cut = self.expand(path.states, weights)
+            path.converged &= cut.value <= path.value + 1e3 * cut.noise
+            path.value, path.noise, path.doubtful[:] = cut.value, 1e3 * cut.noise, True
         return path
 
     def anchors(self, solution: Solution, weights: Array) -> Array:

@@ -1,7 +1,7 @@
 """Compositions: shares of a whole."""
 
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -42,9 +42,9 @@ class Simplex(Space):
         # Each metric is a subclass that brings its geometry. Copies and pickles name that subclass.
         if cls is not Simplex:
             return super().__new__(cls)
-        by_metric = {space.metric: space for space in (RootSimplex, AitchisonSimplex)}
+        by_metric: dict[str, Any] = {space.metric: space for space in (RootSimplex, AitchisonSimplex)}
         check_choice("metric", metric, by_metric)
-        return super().__new__(by_metric[metric])  # type: ignore[arg-type]
+        return super().__new__(by_metric[metric])
 
     def __init__(self, metric: str = "sqrt") -> None:
         """The metric has already chosen the class."""
