@@ -46,6 +46,10 @@ class Predictors(ABC):
         A category or a two-valued number gives its commonest level, then the others.
         """
 
+    @abstractmethod
+    def observed(self, name: str) -> tuple[Any, bool]:
+        """A variable's training values, and whether the design takes any number between them."""
+
     def frame(self, rows: list[dict[str, Any]]) -> Any:
         """Values of the variables in a form that `transform` takes."""
         return pd.DataFrame(rows)

@@ -57,6 +57,12 @@ class FormulaPredictors(Predictors):
             return typical_levels(kept)
         return typical_values(kept, observed=name in self._as_observed)
 
+    def observed(self, name: str) -> tuple[Any, bool]:
+        kept = self._training[name]
+        if isinstance(kept, int):
+            return self._exog[:, kept], True
+        return kept.values, name not in self._as_levels | self._as_observed
+
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
         design = self._design
         table = new_table(new, design.variables)

@@ -44,6 +44,9 @@ class MatrixPredictors(Predictors):
     def typical(self) -> dict[str, list[Any]]:
         return {name: typical_numbers(self._exog[:, j].copy()) for j, name in enumerate(self.names)}
 
+    def observed(self, name: str) -> tuple[Any, bool]:
+        return self._exog[:, self.names.index(name)], True
+
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
         matrix, index = self._read(new)
         m = self._exog.shape[1]

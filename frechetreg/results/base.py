@@ -16,6 +16,7 @@ from frechetreg.folds import DEFAULT_FOLDS, Folds
 from frechetreg.inference.conformal import out_of_fold_squares
 from frechetreg.inference.influence import Estimates, View
 from frechetreg.inference.sandwich import Sandwich
+from frechetreg.results.plots import Plots
 from frechetreg.results.prediction import Prediction
 from frechetreg.results.queries import Queries
 from frechetreg.rows import Block
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from frechetreg.summary.page import Summary
 
 
-class BaseResults(ABC):
+class BaseResults(Plots, ABC):
     """A fitted Fréchet regression. Every quantity is computed on first use.
 
     Attributes

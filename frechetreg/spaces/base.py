@@ -104,6 +104,8 @@ class Space(ABC):
     n_parts: int = 0
     #: A text response is read as one indicator column a level.
     reads_categories: ClassVar[bool] = False
+    #: The kinds of `plot_fit` that suit the space, best first. Panels of entries are always on offer.
+    plot_kinds: ClassVar[tuple[str, ...]] = ()
 
     #: One object's shape, and the labels along its axes. Set by `read`.
     shape: tuple[int, ...] = ()

@@ -33,6 +33,8 @@ class Gaussian(Product):
     Moments(mean=array([2.]), cov=array([[4.]]))
     """
 
+    plot_kinds = ("ellipses",)
+
     def __init__(self) -> None:
         super().__init__(Euclidean(), Bures())
 

@@ -210,6 +210,7 @@ class MatrixSpace(Space):
     """What spaces of (n, d, d) covariance matrices share. List it before `FlatSpace` or `Manifold`."""
 
     object_ndim: ClassVar[int] = 2
+    plot_kinds = ("heatmaps", "ellipses")
     #: Singular matrices are outside the space.
     definite: ClassVar[bool] = False
 

@@ -37,6 +37,7 @@ class Network(FlatSpace):
 
     linear = True
     object_ndim = 2
+    plot_kinds = ("graphs", "heatmaps")
 
     def encode(self, entries: Array) -> Array:
         weights = check_symmetric(as_matrices(entries))

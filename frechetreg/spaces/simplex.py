@@ -36,6 +36,7 @@ class Simplex(Space):
     """
 
     reads_categories = True
+    plot_kinds = ("ternary",)
     metric: ClassVar[str]
 
     def __new__(cls, metric: str = "sqrt") -> Self:

@@ -31,6 +31,8 @@ class Sphere(Manifold):
     -170.0
     """
 
+    plot_kinds = ("globe", "circle")
+
     @staticmethod
     def from_latlon(lat: Any, lon: Any) -> Array:
         """Unit vectors for places on a globe.

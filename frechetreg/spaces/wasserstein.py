@@ -43,6 +43,7 @@ class Wasserstein(FlatSpace):
     """
 
     linear = True
+    plot_kinds = ("distributions", "quantiles", "densities")
 
     def __init__(self, grid: Any = None, lower: float | None = None, upper: float | None = None) -> None:
         self.grid = None if grid is None else read_increasing(grid, "grid", 1).copy()

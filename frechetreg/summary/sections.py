@@ -49,7 +49,7 @@ def input_notes(results: BaseResults) -> list[str]:
     return [note for note in notes if note]
 
 
-def _value(value: Any) -> str:
+def value_text(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     return str(value.round("s")).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
@@ -69,10 +69,10 @@ def typical_queries(results: BaseResults) -> tuple[list[str], Queries, str]:
     known[known] = results._fit.rule.determines(exog[known])
     labels = [
         "At typical values",
-        *(f"  {shortened(name)} = {shortened(_value(value))}" for name, value in shown),
+        *(f"  {shortened(name)} = {shortened(value_text(value))}" for name, value in shown),
     ]
     labels = [label for label, keep in zip(labels, known, strict=True) if keep]
-    stated = ", ".join(f"{name} = {_value(value)}" for name, value in list(usual.items())[:MAX_SETTINGS])
+    stated = ", ".join(f"{name} = {value_text(value)}" for name, value in list(usual.items())[:MAX_SETTINGS])
     stated += ", …" if len(usual) > MAX_SETTINGS else ""
     note = (
         f"Typical values are means and commonest levels: {stated}. "

@@ -1,0 +1,1 @@
+"""Figures of results. Importing a module from here imports matplotlib."""

@@ -1,0 +1,101 @@
+"""The plotting methods of every estimator's results. matplotlib is imported on first use."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Plots:
+    """Each method returns the figure. `ax` is one Axes, which is divided if need be, or one a panel."""
+
+    def plot_fit(
+        self: Any,
+        x: str | int | None = None,
+        *,
+        values: Any = None,
+        at: Mapping[str, Any] | None = None,
+        hue: str | None = None,
+        kind: str | None = None,
+        responses: Any = None,
+        labels: Sequence[Any] | None = None,
+        alpha: float | None = 0.05,
+        data: bool = True,
+        ax: Any = None,
+    ) -> "Figure":
+        """The fit along one predictor, with the others held at typical values, drawn as suits the space.
+
+        Parameters
+        ----------
+        x : str or int, optional
+            A variable's name or position. The first by default.
+        values : sequence, optional
+            Values of `x` to show. By default its levels, or a low, a middle and a high value; a curve
+            spans its range.
+        at : dict, optional
+            Values for other variables, in place of their means and commonest levels.
+        hue : str, optional
+            For "panels": a second variable, with a curve for each of its levels or for three values.
+        kind : str, optional
+            "panels" for any space, or one that suits it: "distributions", "quantiles", "densities",
+            "globe", "circle", "heatmaps", "ellipses", "ternary" or "graphs".
+        responses : names or positions, optional
+            The entries for "panels", or the two variables for "ellipses".
+        labels : sequence, optional
+            Names for the response's variables, parts or nodes.
+        alpha : float or None
+            Bands have level 1 − alpha. None draws none, and a shrunken fit has none.
+        data : bool
+            Whether to draw the observed responses, at most 2,000 of them.
+        ax : Axes or sequence of Axes, optional
+
+        Examples
+        --------
+        >>> import frechetreg as fr
+        >>> model = fr.frechet_ols("bill_length_mm + bill_depth_mm ~ body_mass_g", fr.datasets.load_penguins())
+        >>> [ax.get_ylabel() for ax in model.fit().plot_fit("body_mass_g").axes]
+        ['bill_length_mm', 'bill_depth_mm']
+        """
+        from frechetreg.plotting.fit import plot_fit
+
+        return plot_fit(self, x, values, at, hue, kind, responses, labels, alpha, data, ax)
+
+    def plot_coefficients(
+        self: Any, terms: Any = None, *, responses: Any = None, alpha: float | None = 0.05, ax: Any = None
+    ) -> "Figure":
+        """Coefficients of a global or shrunken fit in a flat space.
+
+        For distributions, curves over the quantile levels with `conf_band`; otherwise points with
+        `conf_int`. More than 12 terms, as in a spectrum, are drawn as one profile for each response.
+
+        Parameters
+        ----------
+        terms : names or positions, optional
+            Rows of `params`, or whole terms such as "season". All but the intercept by default.
+        responses : names or positions, optional
+            Columns of `params`.
+        alpha, ax
+            As in `plot_fit`.
+        """
+        from frechetreg.plotting.coefficients import plot_coefficients
+
+        return plot_coefficients(self, terms, responses, alpha, ax)
+
+    def plot_theta(self: Any, *, ax: Any = None) -> "Figure":
+        """Θ's singular values, with τ and what was retained; for a shrunken fit, the shares that it keeps."""
+        from frechetreg.plotting.theta import plot_theta
+
+        return plot_theta(self, ax)
+
+    def plot_diagnostics(self: Any, *, ax: Any = None) -> "Figure":
+        """Four panels of residuals and influence, like R's `plot(lm)`, with three notable rows named."""
+        from frechetreg.plotting.diagnostics import plot_diagnostics
+
+        return plot_diagnostics(self, ax)
+
+    def plot_cv(self: Any, *, ax: Any = None) -> "Figure":
+        """The cross-validated error of each setting that was tried, and the least."""
+        from frechetreg.plotting.tuning import plot_cv
+
+        return plot_cv(self, ax)
