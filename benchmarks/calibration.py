@@ -48,15 +48,16 @@ def one_run(design, rng, population, outcomes):
         outcomes["slope"].append(covered((lower, upper), np.asarray(population.params)[1]).mean())
     if design.method != "global":
         return
-    if design.scenario != "by" and (not design.is_curved or design.space == "sphere"):
-        x, y, _ = design.draw(rng, 20, EFFECT)
+    sparingly = len(outcomes["term"]) % 8 == 0
+    if sparingly and design.scenario != "by" and (not design.is_curved or design.n <= 200):
+        x, y, _ = design.draw(rng, 100, EFFECT)
         fresh = results.get_prediction(x)
         outcomes["new"].append(
             np.mean(results.space.distance(fresh.predicted_mean, y) <= fresh.prediction_radius())
         )
     outcomes["term"].append(results._tests.pvalues([Hypothesis([1], [0])])[0] < 0.05)
     outcomes["global"].append(global_pvalue(design.fit(rng, design.n, 0.0)) < 0.05)
-    if len(outcomes["term"]) % 8 == 0:
+    if sparingly:
         outcomes["power"].append(global_pvalue(design.fit(rng, design.n, design.weak_effect)) < 0.05)
 
 

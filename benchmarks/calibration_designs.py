@@ -118,7 +118,8 @@ class Design:
         if self.scenario == "by":
             return self._fit_readings(rng, n, effect)
         x, y, weights = self.draw(rng, n, effect)
-        options = {"tau": 1.0} if method == "denoised" else {}
+        # Thresholds midway between the population's two values of 1/σ, so that the stronger is dropped.
+        options = {"tau": 3.5 if self.space == "sphere" else 0.84} if method == "denoised" else {}
         if self.scenario == "clusters":
             options |= {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(n) // CLUSTER_SIZE}}
         if self.scenario == "serial":
@@ -151,5 +152,5 @@ def all_designs():
     designs += [Design("Wasserstein", "by", n) for n in sizes]
     for method in ("multilabel", "denoised"):
         designs += [Design("Euclidean", "unequal", n, 3, method) for n in sizes]
-        designs += [Design(space, "equal", 200, 0, method) for space in ["sphere"]]
+        designs += [Design("sphere", "equal", 200, 0, method)]
     return designs
