@@ -61,6 +61,10 @@ class Rows(ABC):
         """All rows in memory, or an error that says `purpose` needs them there."""
 
     @abstractmethod
+    def paired(self, other: "Rows", combine: Callable[["Block", "Block"], "Block"]) -> "Rows":
+        """The rows that `combine` makes of these and as many others, block by matching block."""
+
+    @abstractmethod
     def by_row(self, function: Callable[["Block", pd.Index | None], Any], index: pd.Index | None) -> Any:
         """`function(rows, index)`, which has a value for each row. It is lazy where the rows are."""
 
@@ -130,6 +134,9 @@ class Block(Rows):
 
     def whole(self, purpose: str) -> "Block":
         return self
+
+    def paired(self, other: Rows, combine: Callable[["Block", "Block"], "Block"]) -> "Block":
+        return combine(self, other.whole("A comparison with a model in memory"))
 
     def by_row(self, function: Callable[["Block", pd.Index | None], Any], index: pd.Index | None) -> Any:
         return function(self, index)

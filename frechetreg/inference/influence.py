@@ -218,8 +218,30 @@ class Differences(Estimates):
         return None if first is None or second is None else first - second
 
     def scores(self, fixed_weights: bool = False) -> Scores:
-        subtract = Scores.pooled_minus if self.pooled else Scores.minus
-        return subtract(self.first.scores(fixed_weights), self.second.scores(fixed_weights))
+        return self._subtract(self.first.scores(fixed_weights), self.second.scores(fixed_weights))
+
+    def _subtract(self, first: Scores, second: Scores) -> Scores:
+        return first.pooled_minus(second) if self.pooled else first.minus(second)
+
+    def reduce(
+        self,
+        kernel: Callable[[Scores], Total],
+        merge: Callable[[Total, Total], Total] = add,
+        fixed_weights: bool = False,
+    ) -> Total:
+        first, second = self.first, self.second
+        if not (first.streams and isinstance(first, LinearEstimates) and isinstance(second, LinearEstimates)):
+            return super().reduce(kernel, merge, fixed_weights)
+
+        def on(block: Block) -> Total:
+            both = (side._block_scores(block, fixed_weights) for side in (first, second))
+            return kernel(self._subtract(*both))
+
+        return first.fit.sample.rows.reduce(on, merge)
+
+    @property
+    def streams(self) -> bool:
+        return self.first.streams
 
     def resampled(self, counts: Array) -> tuple[Array, Array]:
         (first, first_exists), (second, second_exists) = (

@@ -76,7 +76,8 @@ def _read_rows(source: Source, reader: "FormulaReader") -> ModelData:
     with selection.naming_rows():
         refuse_summaries(reader.expressions, columns, selection.n)
         exog = design.learn(columns, selection.n)
-    space = reader.left.read(reader.space, names, selection, learn=False)[0]
+    space, entries = reader.left.read(reader.space, names, selection, learn=False)
+    encode(space, entries, selection)  # Some spaces lay out their coordinates here.
     for factor in design.factors:
         check_levels(factor.name, len(factor.levels or ()))
     if surveyed.has_levels:
@@ -129,9 +130,9 @@ class FormulaReader(Reader):
             weights = selection.weigh(
                 Alignment(table.n, table.index, table).read(self.weights.of(part), "weights")
             )
-        columns = {name: names.column(name) for name in {*self.design.variables, *self.left.variables}}
-        required = dict.fromkeys(name for each in self.expressions for name in each.required)
-        selection.require([columns[name] for name in required])
+        columns = {name: names.column(name) for name in (*self.design.variables, *self.left.variables)}
+        selection.require([columns[name] for name in self.design.required])
+        selection.require([columns[name] for each in self.left.operands for name in each.required])
         selection.check_any_left()
         kept = selection.kept
         columns = {name: column.take(kept) for name, column in columns.items()}

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.dataframe as dd
+import pandas as pd
 
 from frechetreg.arrays import is_dask
 from frechetreg.exceptions import InputTypeError
 from frechetreg.inputs.alignment import Alignment
-from frechetreg.inputs.tables import Table
+from frechetreg.inputs.tables import Table, name_of
 from frechetreg.partitioned.partitions import Part, Partitions, is_name
 from frechetreg.partitioned.tasks import StaysBehind
 
@@ -56,14 +57,14 @@ class Source(StaysBehind):
         return self.with_names([str(values)]), Argument(what, values)
 
     def partitions(self) -> Partitions:
-        names = set(self.names)
+        names = set(map(name_of, self.names))
         used = [key for name, key in self.empty.keys.items() if name in names]
         return Partitions({"data": self.frame[used], **self.arrays})
 
 
 def split_keys(by: Any) -> list[Any]:
     """The names or arrays in `by`. A long list of single values is one array of labels."""
-    if hasattr(by, "columns"):
+    if isinstance(by, dd.DataFrame | pd.DataFrame):
         return [by[key] for key in by.columns]
     several = isinstance(by, list | tuple) and (len(by) <= 8 or is_dask(by[0]) or not is_name(by[0]))
     return list(by) if several else [by]

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import getitem
 from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
+from dask.delayed import delayed
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import RowError
@@ -88,7 +90,7 @@ class PartitionedGroups:
         inboxes: list[list[Any]] = [[] for _ in firsts]
         for task, (own,) in zip(self.partitions.tasks(split, wanted), wanted.values(), strict=True):
             for batch in np.unique(_batch_of(own[own >= 0], firsts)).tolist():
-                inboxes[batch].append(task[batch])
+                inboxes[batch].append(delayed(getitem)(task, batch))
         shipped = ship(finish)
         answers = dask.compute(
             *(call(shipped, int(starts[first]), *inbox) for first, inbox in zip(firsts, inboxes, strict=True))

@@ -7,7 +7,6 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed
 
 from frechetreg.exceptions import InputTypeError, RowError
 from frechetreg.partitioned.failures import needs_memory
@@ -15,7 +14,7 @@ from frechetreg.partitioned.partitions import pieces
 from frechetreg.partitioned.tasks import call, ship
 
 
-def collect(tasks: list[Delayed], example: Any, sizes: Sequence[float], divisions: Any = None) -> Any:
+def collect(tasks: list[Any], example: Any, sizes: Sequence[float], divisions: Any = None) -> Any:
     """The tasks' answers end to end. Each is shaped like `example`, with `sizes` rows (NaN if unknown)."""
     if isinstance(example, tuple):
         items = [

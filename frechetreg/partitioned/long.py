@@ -63,13 +63,12 @@ class LongReader:
         selection = Selection(table.n, table.index, self.missing)
         selection.check_any_left()
         keys = read_keys(self.by(part), align)
-        selection.require(keys)
-        selection.check_any_left()
         if self.missing == "raise":
             weights = [align.read(self.weights.of(part), "weights")] if self.weights else []
             selection.require([*map(names.column, self.design.required), *weights])
-        required = dict.fromkeys(name for operand in self.left.operands for name in operand.required)
-        selection.require([names.column(name) for name in required])
+        selection.require(keys)
+        selection.check_any_left()
+        selection.require([names.column(name) for each in self.left.operands for name in each.required])
         return names, align, selection, keys
 
     def left_columns(self, names: Namespace, selection: Selection) -> tuple[dict[str, Column], int]:

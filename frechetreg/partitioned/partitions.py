@@ -100,12 +100,12 @@ def is_name(value: Any) -> bool:
 
 def index_of(part: Part) -> Any:
     """The labels of a model's rows, which come from its data and not from its weights or clusters."""
-    data = (values for name, values in part.items() if name not in ("weights", "groups"))
+    data = (values for name, values in part.items() if name.startswith(("data", "endog", "exog")))
     return next((values.index for values in data if hasattr(values, "index")), None)
 
 
 def take_rows(part: Part, rows: Any) -> Part:
-    return {name: getattr(values, "iloc", values)[rows].copy() for name, values in part.items()}
+    return {name: _by_position(values)[rows].copy() for name, values in part.items()}
 
 
 def join_parts(parts: Sequence[Part]) -> Part:
@@ -183,8 +183,12 @@ def _cut(values: Any, sizes: list[int], name: str) -> list[Delayed]:
     return cut
 
 
+def _by_position(values: Any) -> Any:
+    return getattr(values, "iloc", values)
+
+
 def _run(values: Any, start: int, stop: int) -> Any:
-    return getattr(values, "iloc", values)[start:stop]
+    return _by_position(values)[start:stop]
 
 
 def _join(*runs: Any) -> Any:

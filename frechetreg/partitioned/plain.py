@@ -81,7 +81,7 @@ class ArrayReader(Reader):
         telling = [[0], (block.exog != block.exog[0]).argmax(axis=0)]
         if has_levels:
             telling.append(first_of_each(block.points.argmax(axis=1)))
-        return len(block), take_rows(part, among_all(kept, np.concatenate(telling)))  # type: ignore[arg-type]
+        return len(block), take_rows(part, among_all(kept, np.concatenate(telling)))
 
     def _read(self, part: Part) -> tuple[Block, Array | None]:
         block, kept = _rows(self.model_data(part, partial=True))

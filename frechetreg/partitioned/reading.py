@@ -1,10 +1,9 @@
 """What the readers of one partition share."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import SizeError
@@ -20,7 +19,7 @@ class Piece(NamedTuple):
     """A partition's complete rows, their labels, and where they were among its rows."""
 
     block: Block
-    index: pd.Index | None
+    labels: Any
     align: Alignment
 
 

@@ -14,6 +14,7 @@ from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, RowError
 from frechetreg.inference.leverage import PROBE_ROWS
 from frechetreg.inference.reference import MAX_UNITS
+from frechetreg.inputs.complete import NothingLeft
 from frechetreg.partitioned.failures import needs_memory
 from frechetreg.partitioned.frames import Argument
 from frechetreg.partitioned.lazy import collect
@@ -129,14 +130,34 @@ class PartitionedRows(Rows, StaysBehind):
     def whole(self, purpose: str) -> Block:
         raise needs_memory(purpose)
 
+    def paired(self, other: Rows, combine: Callable[[Block, Block], Block]) -> "PartitionedRows":
+        if not isinstance(other, PartitionedRows):
+            raise needs_memory("A comparison with a model in memory")
+        mine, theirs, names = self.read, other.read, list(other.partitions.inputs)
+        renamed = {f"other {name}": values for name, values in other.partitions.inputs.items()}
+        partitions = Partitions(self.partitions.inputs | renamed)
+        nothing = other.example.block.take(slice(0))
+
+        def read(part: Part) -> Piece:
+            piece = mine(part)
+            try:
+                block = theirs({name: part[f"other {name}"] for name in names}).block
+            except NothingLeft:
+                block = nothing
+            return piece._replace(block=combine(piece.block, block))
+
+        sizes = np.array([size or 0 for size in partitions.survey(lambda part: len(read(part).block))])
+        example = self.example._replace(block=combine(self.example.block, other.example.block))
+        return PartitionedRows(partitions, read, sizes, example)
+
     def by_row(self, function: Callable[[Block, pd.Index | None], Any], index: Any) -> Any:
-        example = function(self.example.block, self.example.index)
-        tasks = self._tasks(lambda piece: function(piece.block, piece.index))
+        example = function(self.example.block, self.example.labels)
+        tasks = self._tasks(lambda piece: function(piece.block, piece.labels))
         return collect(tasks, example, self._counts[self._counts > 0].tolist())
 
     def labels(self, positions: Array) -> pd.Index:
         """The index at these sorted positions."""
-        found = self._fetch(positions, lambda piece, rows: piece.index[rows])
+        found = self._fetch(positions, lambda piece, rows: piece.labels[rows])
         return found[0].append(found[1:])
 
     def _fetch(self, positions: Array, function: Callable[[Piece, Array], Any]) -> tuple[Any, ...]:

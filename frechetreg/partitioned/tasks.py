@@ -9,6 +9,8 @@ from typing import Any
 import cloudpickle
 from dask.delayed import Delayed, delayed
 
+from frechetreg.arrays import is_dask
+
 FAN_IN = 8
 
 
@@ -24,6 +26,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, StaysBehind):
             return range, (len(obj.stand_in()),)
+        if is_dask(obj):  # Such as the lazy fitted values that results keep.
+            return range, (0,)
         return super().reducer_override(obj)
 
 

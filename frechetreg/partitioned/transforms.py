@@ -51,7 +51,7 @@ class Evidence:
         if transform == "poly" and not options["raw"]:
             if data.ndim > 1 or not isinstance(options["degree"], int | np.integer) or options["degree"] < 1:
                 raise FormulaError(f"{shown} needs one column and a whole degree of at least 1.")
-            powers = np.linalg.qr(np.vander(data - moments.mean, options["degree"] + 1, True), mode="r")
+            powers = _triangle(np.vander(data - moments.mean, options["degree"] + 1, True))
         return cls(slot, transform, options, moments, powers)
 
 
@@ -149,6 +149,10 @@ def _state(shown: str, found: list[Evidence]) -> dict[str, Any]:
     return state
 
 
+def _triangle(matrix: Array) -> Any:
+    return np.linalg.qr(matrix, mode="r")
+
+
 def _recurrence(shown: str, found: list[Evidence], mean: float) -> dict[str, Any]:
     """The three-term recurrence of the orthogonal polynomials, read off the factor of all rows' powers."""
     orders = np.arange(found[0].options["degree"] + 1)
@@ -158,7 +162,7 @@ def _recurrence(shown: str, found: list[Evidence], mean: float) -> dict[str, Any
         each.powers @ (comb(high, low) * (each.moments.mean - mean) ** abs(high - low)) for each in found
     ]
     stacked = np.vstack([*moved, np.zeros((len(orders), len(orders)))])
-    triangle = np.linalg.qr(stacked, mode="r")
+    triangle = _triangle(stacked)
     norms = triangle.diagonal()
     if (np.abs(norms) <= 1e-13 * np.linalg.norm(stacked, axis=0)).any():
         raise FormulaError(f"{shown} has too few distinct values for its degree. Lower the degree.")

@@ -22,6 +22,7 @@ from frechetreg.results.coefficients import Coefficients, t_ratio
 from frechetreg.results.outliers import Influence
 from frechetreg.results.prediction import Contrast, Interval
 from frechetreg.results.theta import Theta
+from frechetreg.rows import Block
 from frechetreg.weights.linear import GlobalRule
 from frechetreg.weights.spectrum import Spectrum
 
@@ -265,27 +266,30 @@ class FrechetResults(BaseResults):
         """Test a nested model, fitted to the same rows, against this one. See `global_test`."""
         if not isinstance(restricted, FrechetResults):
             raise InputTypeError("compare_test takes the results of fit() for a smaller model.")
-        mine, theirs = (results._fit.sample.rows.whole("compare_test") for results in (self, restricted))
+        mine, theirs = self._fit.sample.rows, restricted._fit.sample.rows
         if len(mine) != len(theirs):
             raise InputError(
                 f"The models were fitted to {len(mine)} and {len(theirs)} rows. "
                 "Drop incomplete rows before fitting either."
             )
-        same_responses = repr(self.space) == repr(restricted.space) and np.array_equal(
-            mine.points, theirs.points
-        )
-        if not (same_responses and np.array_equal(mine.raw_weights, theirs.raw_weights)):
-            raise InputError(
-                "The models differ in their responses, space or weights. Change only the predictors."
-            )
-        both = replace(mine, exog=np.hstack([theirs.exog, mine.exog]))
+        same_space = repr(self.space) == repr(restricted.space)
+
+        def side_by_side(large: Block, small: Block) -> Block:
+            same_responses = same_space and np.array_equal(large.points, small.points)
+            if not (same_responses and np.array_equal(large.raw_weights, small.raw_weights)):
+                raise InputError(
+                    "The models differ in their responses, space or weights. Change only the predictors."
+                )
+            return replace(large, exog=np.hstack([small.exog, large.exog]))
+
+        both = mine.paired(theirs, side_by_side)
         fit = replace(self._fit.sample, rows=both).fit(GlobalRule.learn)
         if fit.rule.design.rank > self._fit.rule.design.rank:
             raise InputError(
                 "The restricted model is not nested in this one. Call compare_test on the larger."
             )
         tests = TermTests(fit, self._covariance.on(both, fit.rule.design), self._data.groups)
-        columns, split = list(range(both.exog.shape[1])), theirs.exog.shape[1]
+        columns, split = list(range(len(fit.rule.design.origin))), len(restricted._data.predictors.names)
         hypothesis = Hypothesis(columns[split:], columns[:split])
         return self._test(tests, hypothesis, "the restricted model is right", method, n_resamples, seed)
 
