@@ -6,6 +6,7 @@ from frechetreg.inference.anova import frechet_anova
 from frechetreg.inference.change_point import change_point
 from frechetreg.local import FrechetLocal, frechet_local
 from frechetreg.model import FrechetOLS, frechet_ols
+from frechetreg.results.comparison import compare_fits
 from frechetreg.results.linear import FrechetResults
 from frechetreg.results.local import LocalResults
 from frechetreg.results.prediction import Prediction
@@ -52,6 +53,7 @@ __all__ = [
     "Sphere",
     "Wasserstein",
     "change_point",
+    "compare_fits",
     "datasets",
     "frechet_anova",
     "frechet_local",

@@ -59,6 +59,16 @@ class Folds:
             raise InputError("cv must give at least one (train, test) pair, with no row on both sides.")
         object.__setattr__(self, "cv", pairs)
 
+    def within(self, positions: Array) -> "Folds":
+        """Folds of the same kind among some of the rows, for tuning inside a training set."""
+        groups = None if self.groups is None else self.groups[positions]
+        if not isinstance(self.cv, list):
+            return Folds(len(positions), self.cv, groups, self.gap, self.seed)
+        pairs = [[np.flatnonzero(np.isin(positions, side)) for side in pair] for pair in self.cv]
+        pairs = [pair for pair in pairs if all(map(len, pair))]
+        # Where no given pair is left, consecutive rows are the safest guess at what they respected.
+        return Folds(len(positions), pairs or DEFAULT_FOLDS, groups, self.gap or 0)
+
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         if isinstance(self.cv, list):
             yield from self.cv

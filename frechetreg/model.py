@@ -12,6 +12,8 @@ from frechetreg.folds import DEFAULT_FOLDS, Folds
 from frechetreg.formula import read_formula
 from frechetreg.inference.covariance import choose_covariance
 from frechetreg.inputs import read_arrays
+from frechetreg.results.friso import FrisoPath, FrisoResults, friso_path
+from frechetreg.results.friso_stability import StabilitySelection, select_stable
 from frechetreg.results.linear import FrechetResults
 from frechetreg.results.regularized import RegularizedResults
 from frechetreg.results.regularized_recipe import Recipe
@@ -229,10 +231,76 @@ class FrechetOLS(Model):
         Returns
         -------
         RegularizedResults
+            Under "friso" they also have `budget`, `allowances` and `selected`.
         """
         terms = self.data.predictors.terms
         recipe = Recipe.checked(method, terms, alpha=alpha, n_components=n_components, budget=budget)
-        return RegularizedResults(self, self._sample(tol, maxiter), recipe, self._folds(cv, groups, gap, seed))
+        kind = FrisoResults if method == "friso" else RegularizedResults
+        return kind(self, self._sample(tol, maxiter), recipe, self._folds(cv, groups, gap, seed))
+
+    def friso_path(self, budgets: Any, *, maxiter: int = MAXITER) -> FrisoPath:
+        """Select terms by FRiSO (Tucker, Wu and Müller 2023) at each of several budgets.
+
+        Each term gets an allowance, the inverse of its ridge penalty. They sum to the budget and minimise
+        the mean squared distance from responses to fits; in a curved space, between fixed coordinates.
+
+        Parameters
+        ----------
+        budgets : (k,) numbers
+            An allowance of 1 halves the slope of a predictor that is uncorrelated with the others.
+        maxiter : int
+            Most Newton steps for one budget.
+
+        Returns
+        -------
+        FrisoPath
+            With `allowances` (k, m), `objective` (k,) and `selected`.
+
+        Examples
+        --------
+        >>> import frechetreg as fr
+        >>> formula = "bill_length_mm + bill_depth_mm ~ species + island + sex"
+        >>> fr.frechet_ols(formula, fr.datasets.load_penguins()).friso_path([0.2, 10]).selected
+        [['species'], ['species', 'sex']]
+        """
+        return friso_path(self.data, self._sample(TOL, maxiter), budgets)
+
+    def stability_selection(
+        self,
+        n_terms: int | None = None,
+        *,
+        budget: float | None = None,
+        threshold: float = 0.9,
+        n_pairs: int = 50,
+        groups: Any = None,
+        seed: Any = 0,
+    ) -> StabilitySelection:
+        """Keep the terms that FRiSO picks in most random halves of the data, on unprojected coordinates.
+
+        Parameters
+        ----------
+        n_terms : int, optional
+            Each half picks the first this many terms on its path. By default, as many as keeps the
+            expected number of false selections within 1.
+        budget : float, optional
+            Instead, each half picks the terms that are in at this budget.
+        threshold : float
+            The share of halves that must pick a term; above 0.5.
+        n_pairs : int
+            How many times the rows are split into two halves.
+        groups : column name or array, optional
+            Rows that stay in the same half.
+        seed : int
+
+        Returns
+        -------
+        StabilitySelection
+            With `selected`, `probabilities` and `error_bound`.
+        """
+        block = self._sample(TOL, MAXITER).coordinates.whole("stability_selection")
+        labels = None if groups is None else self.data.align(groups, "groups")
+        terms = self.data.predictors.terms
+        return select_stable(block, terms, n_terms, budget, threshold, n_pairs, labels, seed)
 
 
 def _threshold(method: str, tau: Any, eps: Any) -> tuple[float | None, float | None]:

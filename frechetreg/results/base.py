@@ -13,7 +13,6 @@ from frechetreg.data import ModelData
 from frechetreg.exceptions import UnavailableError, listing, warn
 from frechetreg.fitting import Fit
 from frechetreg.folds import DEFAULT_FOLDS, Folds
-from frechetreg.inference.conformal import out_of_fold_squares
 from frechetreg.inference.influence import Estimates, View
 from frechetreg.inference.sandwich import Sandwich
 from frechetreg.results.plots import Plots
@@ -202,9 +201,15 @@ class BaseResults(Plots, ABC):
         return 1 - self.ssr / sample.total_squares[0]
 
     def cv_error(
-        self, cv: Any = DEFAULT_FOLDS, groups: Any = None, gap: int | None = None, seed: Any = 0
+        self,
+        cv: Any = DEFAULT_FOLDS,
+        groups: Any = None,
+        gap: int | None = None,
+        seed: Any = 0,
+        *,
+        retune: bool = True,
     ) -> float:
-        """Mean squared distance from each response to a fit made without it, with this fit's tuning.
+        """Mean squared distance from each response to a fit made without it: `compare_fits` for one fit.
 
         Parameters
         ----------
@@ -214,12 +219,12 @@ class BaseResults(Plots, ABC):
         gap : int, optional
             Hold out consecutive rows, and leave this many unused on each side. By default, HAC's lags.
         seed : int
+        retune : bool
+            Repeat in each fold any tuning that was cross-validated. False keeps this fit's, and flatters it.
         """
-        squares = out_of_fold_squares(self._fit, self._folds(cv, groups, gap, seed))
-        known = ~np.isnan(squares)
-        if not known.any():
-            raise UnavailableError("No held-out row can be predicted from the others. Use more folds.")
-        return float(np.average(squares[known], weights=self._fit.sample.block.raw_weights[known]))
+        from frechetreg.results.comparison import compare_fits
+
+        return float(compare_fits({"": self}, cv, groups, gap, seed, retune=retune)["cv_error"].iloc[0])
 
     def _folds(self, cv: Any, groups: Any, gap: int | None, seed: Any) -> Folds:
         labels = self._default_groups if groups is None else self._data.align(groups, "groups")

@@ -9,6 +9,8 @@ from frechetreg.data import Term
 from frechetreg.exceptions import InputError, check_choice, check_count, check_number
 from frechetreg.fitting import Sample
 from frechetreg.folds import Folds
+from frechetreg.weights.friso import Selector, tune_budget
+from frechetreg.weights.friso_solver import MAX_BUDGET
 from frechetreg.weights.spectral_candidates import RIDGE_PENALTIES, PrincipalComponents, Ridge
 from frechetreg.weights.spectral_denoiser import Denoiser
 from frechetreg.weights.spectral_search import Tuned, tune
@@ -38,13 +40,17 @@ class Recipe:
             if name == "n_components":
                 check_count(name, value, 0)
             else:
-                check_number(name, value, 0, np.finfo(float).max if name == "budget" else np.inf, closed=True)
+                check_number(name, value, 0, MAX_BUDGET if name == "budget" else np.inf, closed=True)
         return cls(method, next(iter(given.values()), None), terms)
 
     def tune(self, sample: Sample, folds: Folds) -> Tuned:
         block = sample.coordinates.whole("fit_regularized")
         if len(block) < 2:
             raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
+        if self.method == "friso":
+            return tune_budget(
+                Selector.of(sample, [term.columns for term in self.terms]), block, folds, self.value
+            )
         fixed = None if self.value is None else np.array([self.value])
         needed = folds if fixed is None else None
         if self.method == "ridge":

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from frechetreg.exceptions import listing
+from frechetreg.results.friso import FrisoResults
 from frechetreg.results.regularized import RegularizedResults
 from frechetreg.summary import sections
 from frechetreg.summary.page import Summary, Table, number
@@ -87,6 +89,12 @@ def _directions(results: RegularizedResults) -> Table:
 
 def _notes(results: RegularizedResults) -> Iterator[str]:
     yield "A shrunken fit is biased, so it has no standard errors or tests. Use fit() for those."
+    if isinstance(results, FrisoResults):
+        selected, count = results.selected, len(results._data.predictors.terms)
+        yield (
+            f"FRiSO{'' if results.space.flat else ', on fixed coordinates,'} selected {len(selected)} of {count} "
+            f"terms{f': {listing(selected, MAX_TERMS)}' if selected else ''}. Some may be noise: see stability_selection()."
+        )
     settings = ", ".join(
         f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in results.tuning.items()
