@@ -1,0 +1,58 @@
+site_name: frechetreg
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+hooks: [tools/site_hooks.py]
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight
+  - pymdownx.arithmatex: { generic: true }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            inherited_members: true
+            members_order: source
+            filters: ["!^_"]
+nav:
+  - Home: index.md
+  - Models:
+      - fitting.md
+      - formulas.md
+      - inference.md
+      - regularization.md
+      - local.md
+      - group_tests.md
+      - plots.md
+      - sklearn.md
+      - dask.md
+  - Spaces:
+      - spaces/vectors.md
+      - spaces/distributions.md
+      - spaces/matrices.md
+      - spaces/networks.md
+      - spaces/directions.md
+      - spaces/custom.md
+  - Evidence:
+      - method.md
+      - calibration.md
+      - spaces/solvers.md
+      - paper_study.md
+      - speed.md
+  - Reference:
+      - api.md
+      - limits.md
+      - from_r.md
+      - datasets.md
+      - CONTRIBUTING.md
