@@ -150,15 +150,21 @@ class _Whitening(Objective):
         noise = 100 * EPSILON * np.vecdot(np.abs(weights), (1 + np.sqrt(squares)) * lost + squares)
         descent = pack(summed_products(vectors * (logs * weights[..., None])[..., None, :], vectors))
 
-        def times(tangents: Array) -> Array:
-            return tangents + pack(bend.times(unpack(tangents)))
-
         def doubtful() -> Array:
             # Positive weights curve the objective by at least 1: only negative ones can undo that.
             return bend.c.min(axis=2, initial=0).sum(axis=1) < -0.5
 
-        hessian = bend.matrix() + np.eye(descent.shape[1]) if states.shape[1] <= DENSE_SIDE else times
-        return Expansion(np.vecdot(weights, squares) / 2, noise, descent, hessian, doubtful)
+        value = np.vecdot(weights, squares) / 2
+        if states.shape[1] <= DENSE_SIDE:
+            return Expansion(value, noise, descent, bend.matrix() + np.eye(descent.shape[1]), doubtful)
+        # Single precision halves the cost of products, and only the gradient decides where a solve ends.
+        single = vectors.astype(np.float32)
+        rough = Bend(single, single, bend.c.astype(np.float32), skew=False)
+
+        def times(tangents: Array) -> Array:
+            return tangents + pack(rough.times(unpack(tangents).astype(np.float32)))
+
+        return Expansion(value, noise, descent, times, doubtful)
 
     def allowed(self, states: Array, steps: Array, sizes: Array) -> Array:
         return 1 / np.maximum(sizes / 5, 1)

@@ -171,7 +171,7 @@ class Bend:
     @cached_property
     def _square(self) -> Array:
         """`c` as symmetric matrices with zero diagonals."""
-        (a, b), square = pairs(self.x.shape[-1]), np.zeros(self.x.shape)
+        (a, b), square = pairs(self.x.shape[-1]), np.zeros(self.x.shape, self.c.dtype)
         square[..., a, b] = square[..., b, a] = self.c
         return square
 

@@ -249,7 +249,7 @@ def _conjugate_gradients(
 
 def solve_definite(hessians: Array, tangents: Array) -> Array:
     """H⁻¹ times (k, m, dim) tangents; NaN for each of the k Hessians that is not positive definite."""
-    finite = np.isfinite(hessians).all(axis=(1, 2))
-    curvature, axes = np.linalg.eigh(np.where(finite[:, None, None], hessians, 0))
+    finite = np.isfinite(hessians).all(axis=(1, 2), keepdims=True)
+    curvature, axes = np.linalg.eigh(np.where(finite, hessians, 0))
     curvature[curvature[:, 0] < FLAT] = np.nan
     return tangents @ ((axes / curvature[:, None]) @ axes.mT)
