@@ -50,7 +50,7 @@ def covered(draw, space, n, rng):
     return interval.mean(), band.mean(), band[PEAKS].mean(), prediction.contains(truth).mean()
 
 
-def main(small=500, large=150):
+def main(small=300, large=150):
     print(
         "| Space | n | Runs | Intervals | Bands | Bands at the peaks | Balls |\n|---|---|---|---|---|---|---|"
     )

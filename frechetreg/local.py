@@ -1,6 +1,7 @@
 """Local linear Fréchet regression models, from a formula or from arrays."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class FrechetLocal(Model):
     exog : (n,) or (n, m) array or frame
     space : Space or its lower-case name
     bandwidth : "cv", a number, or one for each predictor (in order, or by name)
-        In the predictors' own units.
+        In the predictors' own units; for dates, days.
     kernel : str
         "gaussian", which is exp(−u²/2), or one that ends at |u| = 1: "epanechnikov", "uniform",
         "triangular", "biweight", "triweight", "tricube" or "cosine".
@@ -183,6 +184,8 @@ def _read_bandwidth(bandwidth: Any, names: list[str]) -> Array | None:
         if set(named) != set(names):
             raise InputError(f"{wanted}; it names {listing(named)}.")
         values = [named[name] for name in names]
+    if isinstance(values, timedelta | np.timedelta64):
+        values = pd.Timedelta(values) / pd.Timedelta(days=1)
     values = np.nan if isinstance(values, str | bool) else values
     values = as_floats(values, "bandwidth")
     if values.shape not in ((), (1,), (len(names),)) or not (values > 0).all():

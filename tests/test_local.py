@@ -119,7 +119,7 @@ def test_folds_keep_clusters_whole(rng):
     whole = fr.FrechetLocal(y, x, groups=groups).fit()
     clustered = fr.FrechetLocal(y, x).fit(cov_type="cluster", cov_kwds={"groups": groups})
     assert whole.bandwidth == clustered.bandwidth > 2 * fr.FrechetLocal(y, x).fit().bandwidth
-    assert whole.cv_error() == pytest.approx(whole.cv_curve.cv_error.min())
+    assert whole.cv_error(retune=False) == pytest.approx(whole.cv_curve.cv_error.min())
 
 
 def test_each_predictor_gets_its_own_bandwidth(rng):
@@ -129,11 +129,12 @@ def test_each_predictor_gets_its_own_bandwidth(rng):
 
 @pytest.mark.parametrize("options", [{}, {"cv": 5}])
 def test_merged_rows_choose_nearly_the_exact_bandwidth(rng, monkeypatch, options):
-    model = fr.FrechetLocal(*wave(rng, 500), **options)
+    model = fr.FrechetLocal(*wave(rng, 400), **options)
     exact = model.fit()
-    monkeypatch.setattr(bandwidth, "MAX_CELLS", 200)
-    assert model.fit().bandwidth == pytest.approx(exact.bandwidth, rel=0.3)
-    assert model.fit().cv_curve.cv_error.min() == pytest.approx(exact.cv_curve.cv_error.min(), rel=0.05)
+    monkeypatch.setattr(bandwidth, "MAX_CELLS", 160)
+    merged = model.fit()
+    assert merged.bandwidth == pytest.approx(exact.bandwidth, rel=0.3)
+    assert merged.cv_curve.cv_error.min() == pytest.approx(exact.cv_curve.cv_error.min(), rel=0.05)
 
 
 def test_tabulated_fits_equal_direct_ones(rng, monkeypatch):
@@ -188,6 +189,17 @@ def test_far_queries_are_nan(rng, kernel):
         assert np.isnan(values[1:]).all()
     with pytest.warns(fr.FrechetWarning, match="no fit"):
         assert np.isnan(results.get_prediction([[3.0]]).conf_band().lower).all()
+
+
+def test_a_wide_kernel_does_not_reach_far_outside_the_data(rng):
+    results = fr.FrechetLocal(*wave(rng), bandwidth=5).fit()
+    with pytest.warns(fr.FrechetWarning, match="Row 1 has no fit"):
+        assert np.isnan(results.predict([[1.5], [4.0]])[:, 0]).tolist() == [False, True]
+
+
+def test_dates_take_a_duration_as_bandwidth(rng):
+    frame = pd.DataFrame({"y": rng.normal(size=30), "day": pd.date_range("2020", periods=30)})
+    assert fr.frechet_local("y ~ day", frame, bandwidth=pd.Timedelta(hours=60)).fit().bandwidth == 2.5
 
 
 def test_long_data_and_named_bandwidths(rng):

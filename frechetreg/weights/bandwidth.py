@@ -16,6 +16,8 @@ from frechetreg.weights.local import LocalRule
 
 #: Larger samples are merged into at most this many cells of neighbouring rows.
 MAX_CELLS = 1000
+#: Along one predictor this many are fine enough, until they hold five rows each.
+LINE_CELLS = 400
 #: A bandwidth must give a fit to this share of the held-out rows that the widest one does.
 MIN_REACH = 0.98
 #: Candidates lie on a grid with this many steps to each doubling.
@@ -82,13 +84,13 @@ class _FoldSplits:
         return (Split(self.block.take(train), self.block.take(test)) for train, test in self.pairs)
 
 
-def _merged_splits(block: Block, scales: Array, folds: Folds | None) -> tuple[list[Split], Array]:
+def _merged_splits(block: Block, scales: Array, limit: int, folds: Folds | None) -> tuple[list[Split], Array]:
     """Splits of cells whose sides are in proportion to the (m,) scales, and those sides."""
-    codes, width = cell_codes(block.exog / scales, MAX_CELLS)
+    codes, width = cell_codes(block.exog / scales, limit)
     if folds is None:
         cells, hidden = merged(block, codes, np.arange(len(block)))
         return [Split(cells, cells, hidden)], width * scales
-    coarse = cell_codes(block.exog / scales, MAX_CELLS // 4)[0]
+    coarse = cell_codes(block.exog / scales, limit // 4)[0]
     splits = [Split(merged(block, codes, train)[0], *merged(block, coarse, test)) for train, test in folds]
     return splits, width * scales
 
@@ -105,13 +107,14 @@ def choose_bandwidth(
     spread = np.where(smoothed, np.where(quartiles > 0, np.minimum(spread, quartiles), spread), np.inf)
     top = int(np.ceil(STEPS * np.log2(2 * (np.ptp(exog, axis=0) / spread).max())))
     bottom = np.full(len(spread), STEPS * np.log2(min(0.1, 2 / len(block))))
-    if len(block) <= MAX_CELLS:
+    limit = MAX_CELLS if smoothed.sum() > 1 else min(max(LINE_CELLS, len(block) // 5), MAX_CELLS)
+    if len(block) <= limit:
         splits = [Split(block, block)] if folds is None else _FoldSplits(block, list(folds))
         return _search(splits, kernel, spread, bottom, top)
     scales = spread
     # With several predictors, a first search shows along which of them the cells must be fine.
     for _ in range(min(smoothed.sum(), 2)):
-        cells, sides = _merged_splits(block, scales, folds)
+        cells, sides = _merged_splits(block, scales, limit, folds)
         resolved = STEPS * np.log2(np.divide(sides / 5, spread, out=np.exp2(bottom / STEPS), where=smoothed))
         tried, errors = _search(cells, kernel, spread, np.clip(resolved, bottom, 0), top)
         scales = tried[np.nanargmin(errors)]

@@ -33,8 +33,9 @@ class Kernel:
 
     def __call__(self, offsets: Array, bandwidth: Array) -> Array:
         """(k, n) for (k, m, n) offsets from the queries to the rows."""
-        squares = offsets / bandwidth[:, None]
-        np.square(squares, out=squares)
+        with np.errstate(over="ignore"):
+            squares = offsets / bandwidth[:, None]
+            np.square(squares, out=squares)
         if squares.shape[1] == 1:
             return self.profile(squares[:, 0])
         if self.profile is _gaussian:

@@ -97,6 +97,12 @@ class LocalRule(WeightRule):
     def _columns(self) -> Array:
         return np.ascontiguousarray(self.training.exog.T)
 
+    @cached_property
+    def _reach(self) -> tuple[Array, Array]:
+        """However wide the kernel, a query is not near if it overshoots the data by their whole range."""
+        margin = np.where(np.isinf(self.bandwidth), np.inf, np.ptp(self._columns, axis=1))
+        return self._columns.min(axis=1) - margin, self._columns.max(axis=1) + margin
+
     def windows(self, queries: Array, counts: Array | None = None) -> Windows:
         """For (k, m) queries, with each row taken `counts` (k, n) times."""
         m = len(self.bandwidth)
@@ -110,7 +116,8 @@ class LocalRule(WeightRule):
                 np.multiply(offsets[:, first], offsets[:, second], out=terms[:, position])
         if counts is not None:
             mass *= counts
-        near = mass.max(axis=1) > self.kernel.floor
+        lower, upper = self._reach
+        near = (mass.max(axis=1) > self.kernel.floor) & ((lower <= queries) & (queries <= upper)).all(axis=1)
         if self.training.weights is not None:
             mass *= self.training.weights / self.training.weights.max()
         return Windows(terms, mass, near)
