@@ -1,0 +1,204 @@
+"""Fréchet regression as a scikit-learn estimator. Needs the `sklearn` extra."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from frechetreg.arrays import Array
+from frechetreg.exceptions import InputError, check_choice
+from frechetreg.fitting import Sample
+from frechetreg.folds import DEFAULT_FOLDS
+from frechetreg.inputs import read_arrays
+from frechetreg.local import FrechetLocal
+from frechetreg.model import FrechetOLS
+from frechetreg.results.base import BaseResults
+from frechetreg.spaces import Space, as_space
+from frechetreg.spaces.base import MAXITER, TOL
+from frechetreg.weights.linear import GlobalRule
+
+#: The settings that each method reads. It ignores the others, so that one grid can hold several methods.
+_SETTINGS = {
+    "global": (),
+    "multilabel": (),
+    "denoised": ("tau", "eps"),
+    "spectral": (),
+    "ridge": ("alpha",),
+    "pcr": ("n_components",),
+    "friso": ("budget",),
+    "local": ("bandwidth", "kernel"),
+}
+
+
+class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Fréchet regression for pipelines, grid searches and cross-validation.
+
+    Parameters
+    ----------
+    space : Space or its lower-case name
+    method : str
+        "global", "multilabel" or "denoised", as in `FrechetOLS.fit`; "spectral", "ridge", "pcr" or
+        "friso", as in `FrechetOLS.fit_regularized`; or "local", as in `FrechetLocal`. Where the rows do
+        not settle least squares, "global" takes the solution of least norm on the scaled predictors.
+    tau, eps
+        For "denoised".
+    alpha, n_components, budget
+        For "ridge", "pcr" and "friso".
+    bandwidth, kernel
+        For "local".
+    cv, gap, seed
+        The folds for any setting that is "cv". By default, the method's own.
+    tol, maxiter
+        When the solver stops, in a curved space.
+
+    Attributes
+    ----------
+    results_ : the fitted results, on the columns of X that vary
+    categories_ : for a response of text labels, the label of each predicted column; else None
+
+    Examples
+    --------
+    >>> from frechetreg.sklearn import FrechetRegressor
+    >>> matrices = [[[1 + x, 0], [0, 2]] for x in range(5)]
+    >>> FrechetRegressor("spd").fit([[x] for x in range(5)], matrices).predict([[2.5]]).round(6)
+    array([[[3.5, 0. ],
+            [0. , 2. ]]])
+    """
+
+    def __init__(
+        self,
+        space: Space | str = "euclidean",
+        method: str = "global",
+        *,
+        tau: float | str = "cv",
+        eps: float | None = None,
+        alpha: float | str = "cv",
+        n_components: int | str = "cv",
+        budget: float | str = "cv",
+        bandwidth: Any = "cv",
+        kernel: str = "gaussian",
+        cv: Any = None,
+        gap: int | None = None,
+        seed: Any = 0,
+        tol: float = TOL,
+        maxiter: int = MAXITER,
+    ) -> None:
+        self.space, self.method = space, method
+        self.tau, self.eps = tau, eps
+        self.alpha, self.n_components, self.budget = alpha, n_components, budget
+        self.bandwidth, self.kernel = bandwidth, kernel
+        self.cv, self.gap, self.seed = cv, gap, seed
+        self.tol, self.maxiter = tol, maxiter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit n objects `y` on (n, m) predictors `X`.
+
+        Parameters
+        ----------
+        X : (n, m) array or frame
+        y : n objects
+            In the form that the space takes. Objects with several parts may also be a list of n tuples.
+        sample_weight : (n,) array, optional
+        groups : (n,) labels, optional
+            Rows that the method's own cross-validation holds out together.
+        """
+        check_choice("method", self.method, _SETTINGS)
+        if y is None:
+            raise InputError("FrechetRegressor requires y to be passed, but the target y is None.")
+        X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        space, weights = as_space(self.space), _weights(sample_weight, len(X))
+        is_text = space.reads_categories and np.ndim(y) == 1 and isinstance(np.asarray(y)[0], str)
+        self.categories_ = np.asarray(pd.Categorical(np.asarray(y)).categories) if is_text else None
+        y = self._objects(y, space)
+        self._is_scalar = isinstance(y, np.ndarray) and y.ndim == 1 and space.numeric
+        # A column that is constant in one fold need not be so in the rows to predict.
+        self._varying = np.ptp(X if weights is None else X[weights > 0], axis=0) > 0
+        self.results_ = self._results(y, X[:, self._varying], space, weights, groups)
+        return self
+
+    def _results(self, y: Any, X: Array, space: Space, weights: Array | None, groups: Any) -> BaseResults:
+        method, settings = self.method, {name: getattr(self, name) for name in _SETTINGS[self.method]}
+        options = {"groups": groups, "gap": self.gap, "seed": self.seed}
+        options |= {"tol": self.tol, "maxiter": self.maxiter}
+        cv = _among_fitted_rows(self.cv, weights)
+        if method == "local":
+            if np.shape(self.bandwidth) == self._varying.shape:
+                settings["bandwidth"] = np.asarray(self.bandwidth)[self._varying]
+            return FrechetLocal(y, X, space, weights=weights, cv=cv, **settings).fit(**options)
+        model = FrechetOLS(y, X, space, weights=weights)
+        if method == "global":
+            rows = model.data.rows.whole("FrechetRegressor")
+            design = GlobalRule.learn(rows.with_points(rows.points[:, :1])).design
+            if not design.kept.all() or design.rank >= len(rows):
+                method, settings = "ridge", {"alpha": 0.0}
+        fit: Any = model.fit if method in ("global", "multilabel", "denoised") else model.fit_regularized
+        return fit(method, cv=DEFAULT_FOLDS if cv is None else cv, **settings, **options)
+
+    def _objects(self, y: Any, space: Space) -> Any:
+        """Responses as the space takes them. Rows are matched by position, as everywhere in scikit-learn."""
+        if space.n_parts:
+            return y if isinstance(y, tuple) else tuple(np.array(part) for part in zip(*y, strict=True))
+        if not space.numeric:
+            return list(y.to_numpy()) if isinstance(y, pd.Series | pd.DataFrame) else y
+        if self.categories_ is not None:
+            indicators = np.asarray(y)[:, None] == self.categories_
+            if not indicators.any(axis=1).all():
+                raise InputError("y has a label that is missing or was not in the fit. Stratify the folds.")
+            return indicators.astype(float)
+        if isinstance(y, pd.Series) and y.dtype == object:
+            y = y.tolist()
+        return check_array(y, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name="y")
+
+    def _exog(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False)[:, self._varying]
+
+    def predict(self, X: Any) -> Any:
+        """One fitted object for each row of X, in the form that the space gives them."""
+        exog = self._exog(X)
+        fitted = self.results_.predict(exog)
+        return fitted[:, 0] if self._is_scalar else fitted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Fréchet R²: 1 − Σd²(y, prediction) / Σd²(y, the Fréchet mean of this y)."""
+        exog = self._exog(X)
+        space, weights = as_space(self.space), _weights(sample_weight, len(exog))
+        y = self._objects(y, space)
+        data = read_arrays(y, None, space, weights=weights, missing="raise")
+        exog = exog if weights is None else exog[weights > 0]
+        if len(exog) != len(data.rows):
+            raise InputError(f"X has {len(exog):,} rows and y has {len(data.rows):,}. Give one each.")
+        queries = self.results_._queries(exog)
+        if not queries.known.all():
+            return np.nan
+        sample = Sample(data.space, data.rows, self.tol, self.maxiter)
+        total, fitted = sample.total_squares[0], self.results_._fit.anchors(queries.exog)
+        if space.numeric and data.space.shape != self.results_.space.shape:
+            raise InputError(f"y has objects of shape {data.space.shape}, unlike those that were fitted.")
+        if not space.numeric:
+            fitted = data.space.encode_like(self.results_.space.assemble(fitted))
+        residual = sample.block.raw_weights @ sample.squared_distances(fitted, sample.block)
+        rounding = 1e-28 * sample.total_squares[1] * np.vdot(sample.mean_anchor, sample.mean_anchor)
+        return float(1 - residual / total if total > rounding else residual <= rounding)
+
+
+def _among_fitted_rows(cv: Any, weights: Array | None) -> Any:
+    """(train, test) pairs count all rows of X, while a model counts only those with weight."""
+    if weights is None or not isinstance(cv, Iterable):
+        return cv
+    positions = np.where(weights > 0, np.cumsum(weights > 0) - 1, -1)
+    return [[positions[side][positions[side] >= 0] for side in pair] for pair in cv]
+
+
+def _weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape not in ((), (rows,)):
+        raise InputError(f"sample_weight has shape {weights.shape} for {rows:,} rows. Give one each.")
+    if not (weights > 0).any():
+        raise InputError("Every sample weight is zero or less. Give at least two positive weights.")
+    return np.broadcast_to(weights, rows)
