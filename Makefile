@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The jobs are many small matrix products, which BLAS threads slow down.
 export OMP_NUM_THREADS := 1
 
-.PHONY: demo test lint
+.PHONY: demo test lint vignettes
 
 demo: .venv/runtime
 	$(BIN)/python -m frechetreg.demo
@@ -15,6 +15,9 @@ lint: .venv/development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+vignettes: .venv/development
+	$(BIN)/python tools/render_vignettes.py
 
 .venv/runtime: pyproject.toml setup.cfg
 	$(PYTHON) -m venv .venv

@@ -21,9 +21,9 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 BLUE, RED = PALETTE[:2]
 GREY, FAINT = "#666666", "#CCCCCC"
 #: Viridis without the yellows that vanish on white.
-RAMP = ListedColormap(plt.get_cmap("viridis")(np.linspace(0, 0.82, 256)))
+RAMP = ListedColormap(plt.get_cmap("viridis")(np.linspace(0, 0.76, 256)))
 BAND: dict[str, Any] = {"alpha": 0.22, "linewidth": 0, "gid": "band"}
-DOTS: dict[str, Any] = {"s": 9, "alpha": 0.35, "linewidths": 0, "gid": "data"}
+DOTS: dict[str, Any] = {"s": 10, "alpha": 0.45, "linewidths": 0, "gid": "data"}
 MAX_PANELS = 36
 
 
@@ -79,7 +79,7 @@ class Canvas:
                 )
             self.axes = self.axes[:count]
         self.ax = self.axes[0]
-        self.figure: Figure = self.ax.figure.figure  # type: ignore[assignment]
+        self.figure: Figure = self.ax.figure.figure
 
     def _divide(self, rows: int, count: int) -> None:
         first = self.axes[0]
@@ -89,16 +89,17 @@ class Canvas:
             self.axes += [first.figure.add_subplot(grid[j]) for j in range(1, count)]
 
     def finish(self, keys: Sequence[tuple[Any, str]] = (), notes: Sequence[str] = ()) -> Figure:
-        """Add a legend of (artist, label) pairs and a footnote, clear of the data where the figure is ours."""
-        width = self.figure.get_figwidth() * (1 if self._own else self.ax.get_position().width * self.columns)
+        """Add a legend of (artist, label) pairs and a footnote, outside the panels of a new figure."""
+        width = self.figure.get_figwidth() * (1 if self._own else self.ax.get_position().width)
         if keys:
             artists, labels = zip(*keys, strict=True)
+            options: dict[str, Any] = {}
             if self._own:
-                fitting = max(1, int(width / (0.65 + 0.075 * max(map(len, labels)))))
+                fitting = max(1, int(width / (0.6 + 0.07 * max(map(len, labels)))))
                 columns = math.ceil(len(keys) / math.ceil(len(keys) / fitting))
                 options = {"loc": "outside upper center", "ncols": columns, "frameon": False}
             owner: Any = self.figure if self._own else self.ax
-            legend = owner.legend(artists, [""] * len(keys), fontsize="small", **options if self._own else {})
+            legend = owner.legend(artists, [""] * len(keys), fontsize="small", **options)
             # Set afterwards, since matplotlib leaves out a label that starts with an underscore.
             for entry, label in zip(legend.get_texts(), labels, strict=True):
                 entry.set_text(label)
@@ -123,6 +124,6 @@ def name_ticks(axis: Any, names: Sequence[Any], most: int = 12) -> None:
     """Name the positions 0, 1, ... along an axis, or as many as there is room for."""
     shown = range(0, len(names), math.ceil(len(names) / most))
     labels = [text(names[j], 24) for j in shown]
-    crowded = axis.axis_name == "x" and len(labels) * (max(map(len, labels)) + 1) > 32
+    crowded = axis.axis_name == "x" and len(labels) * (max(map(len, labels)) + 1) > 28
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(shown, labels, **slant)

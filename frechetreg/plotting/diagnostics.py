@@ -9,6 +9,7 @@ from scipy import special
 
 from frechetreg.arrays import Array
 from frechetreg.plotting.canvas import BLUE, DOTS, GREY, PALETTE, Canvas, text
+from frechetreg.results.linear import FrechetResults
 from frechetreg.rows import spaced_positions
 from frechetreg.summary.sections import value_text
 
@@ -22,13 +23,14 @@ def plot_diagnostics(results: Any, ax: Any) -> Figure:
     """See `Plots.plot_diagnostics`."""
     fit, space = results._fit, results.space
     block = fit.sample.rows.whole("plot_diagnostics")
-    fitted = space.coordinates(space.project(fit.training_anchors))
+    points = space.project(fit.training_anchors)
+    fitted = space.coordinates(points)
     residuals = space.coordinates(block.points) - fitted
     n, some = len(block), spaced_positions(len(block), SHAPE_ROWS)
     direction = _main_direction(fitted[some], residuals[some])
     along = fitted @ direction
 
-    if hasattr(results, "get_influence"):
+    if isinstance(results, FrechetResults):
         influence = results.get_influence()
         sizes, notable = influence.resid_studentized, influence.cooks_distance[0]
         last = influence.hat_matrix_diag, notable, "Influence", "leverage", "Cook's distance"
@@ -38,13 +40,18 @@ def plot_diagnostics(results: Any, ax: Any) -> Figure:
         sizes = notable = np.sqrt(squares / (np.nanmean(squares) or 1.0))
         last = np.arange(n), sizes, "Row order", "position in the data", "standardised distance"
         note = "Marked: the rows farthest from their fits."
+    tangents = residuals[some]
+    if space.numeric:
+        # Carried to one place, since a bend in the space would pass for a further dimension.
+        own = space.log(points[some], block.points[some, None])[:, 0]
+        tangents = space.transport(points[some], fit.sample.mean_anchor[0], own)
     # If residuals are normal, their squared length is near a multiple of χ² on this many dimensions.
-    df, ranks = _dimension(block.whitened(residuals)[some]), sizes.argsort(kind="stable").argsort()
+    df, ranks = _dimension(block.take(some).whitened(tangents)), sizes.argsort(kind="stable").argsort()
     expected = np.sqrt(2 * special.gammaincinv(df / 2, (ranks + 0.5) / n) / df)
     suffix = "" if fitted.shape[1] == 1 else ", main direction"
     views = [
         (along, residuals @ direction, "Residuals against fit", f"fit{suffix}", f"residual{suffix}"),
-        (expected, sizes, "Q–Q", f"expected if normal in {df:.2g} dimensions", "standardised distance"),
+        (expected, sizes, "Q–Q", f"expected if normal (dimension {df:.1f})", "standardised distance"),
         (along, sizes, "Scale–location", f"fit{suffix}", "standardised distance"),
         last,
     ]
@@ -53,10 +60,11 @@ def plot_diagnostics(results: Any, ax: Any) -> Figure:
     drawn = np.union1d(spaced_positions(n, MAX_POINTS), worst[:100])
     canvas, keys = Canvas(ax, 4, (3.7, 2.7)), {}
     for panel, (across, up, title, xlabel, ylabel) in zip(canvas.axes, views, strict=True):
-        panel.scatter(across[drawn], up[drawn], color=GREY, **DOTS | {"alpha": 0.5})
+        panel.scatter(across[drawn], up[drawn], color=GREY, **DOTS)
         for row, marker, colour in zip(worst, MARKERS, PALETTE[1:], strict=False):
             (keys[row],) = panel.plot(across[row], up[row], marker, color=colour, ms=5)
         panel.set(xlabel=xlabel, ylabel=ylabel)
+        panel.locator_params(axis="x", nbins=5)
         panel.set_title(title, fontsize="medium")
     canvas.axes[0].axhline(0, color=GREY, lw=0.8)
     canvas.axes[1].axline((1, 1), slope=1, color=GREY, lw=0.8)

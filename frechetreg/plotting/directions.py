@@ -63,8 +63,10 @@ def _graticule(ax: Axes, chart: Any, frame: Array) -> None:
     lat, lon = Sphere.to_latlon(np.hstack([mesh * np.sqrt(1 - squares / 4), 1 - squares / 2]) @ frame)
     middle = Sphere.to_latlon(frame[2])[1]
     lon = (lon - middle + 180) % 360 - 180 + middle
+    # With a pole in view the lines crowd at the frame, so they are named where they lie.
+    wide = reach.max() > 1 or np.ptp(lon) > 180
     for side, (own, other) in enumerate([(lat, lon), (lon, lat)]):
-        rules = MaxNLocator(7, steps=[1, 1.5, 2, 3, 6, 10]).tick_values(own.min(), own.max())
+        rules: Any = MaxNLocator(7, steps=[1, 1.5, 2, 3, 6, 10]).tick_values(own.min(), own.max())
         rules = rules[np.abs(rules) < 90] if side == 0 else np.unique((rules + 180) % 360 - 180)
         margin = 0.1 * np.ptp(other)
         along, ticks = np.linspace(other.min() - margin, other.max() + margin, 400), {}
@@ -75,14 +77,14 @@ def _graticule(ax: Axes, chart: Any, frame: Array) -> None:
             line[np.square(line).sum(axis=1) > 3.95] = np.nan
             ax.plot(*line.T, color=FAINT, lw=0.6, zorder=0)
             name = f"{abs(degrees):.8g}°" + (("NS", "EW")[side][int(degrees < 0)] if degrees % 180 else "")
-            inside = ((line > low) & (line < high)).all(axis=1)
+            inside = (np.abs(line - (low + high) / 2) < (0.85 if wide else 1) * reach).all(axis=1)
             leaving = np.flatnonzero(inside[1:] & (line[:-1, side] <= low[side]))
-            if len(leaving):
+            if len(leaving) and not wide:
                 ticks[line[leaving[0] + 1, 1 - side]] = name
-            elif inside.any() and reach.max() > 1:
-                spot = line[inside][np.abs(along[inside] - (0 if side else middle)).argmin()]
-                ax.text(
-                    *spot, name, color=GREY, fontsize="x-small", va="top" if side else "bottom", clip_on=True
+            elif inside.any() and wide:
+                spot = line[inside][np.abs(along[inside] - (0 if side else middle + 20)).argmin()]
+                ax.annotate(
+                    name, spot, color=GREY, fontsize="x-small", va="top" if side else "bottom", clip_on=True
                 )
         (ax.yaxis, ax.xaxis)[side].set_ticks(list(ticks), list(ticks.values()), fontsize="small")
 
@@ -119,7 +121,7 @@ def circle(sweep: Sweep, ax: Any) -> Figure:
         panel.plot(*chart(RING, np.full(len(RING), place)).T, color=FAINT, lw=0.6, zorder=0)
     for degrees, spoke in zip(range(0, 360, 30), RING[::15], strict=False):
         panel.plot(*np.outer([INNER, 1], spoke).T, color=FAINT, lw=0.6, zorder=0)
-        panel.text(*1.12 * spoke, f"{degrees}°", ha="center", va="center", fontsize="small")
+        panel.annotate(f"{degrees}°", 1.12 * spoke, ha="center", va="center", fontsize="small")
     bare(panel)
     panel.set(xlim=(-1.22, 1.22), ylim=(-1.22, 1.22))
     first, second = (text(name, 20) for name in sweep.names(2))

@@ -86,7 +86,7 @@ def graphs(sweep: Sweep, ax: Any) -> Figure:
         widths = WIDEST_EDGE * own[drawn] / largest
         edges = LineCollection(list(nodes[ends[drawn]]), colors=BLUE, linewidths=widths, alpha=0.6, gid="fit")
         panel.add_collection(edges)
-        panel.scatter(*nodes.T, s=min(50, 1500 / side), color=GREY, zorder=3)
+        panel.scatter(nodes[:, 0], nodes[:, 1], s=min(50, 1500 / side), color=GREY, zorder=3)
         for name, (across, up) in zip(names if side <= MAX_NAMED_NODES else [], nodes, strict=False):
             align = "center" if abs(across) < 0.1 else "left" if across > 0 else "right"
             panel.text(1.1 * across, 1.16 * up, text(name, 14), ha=align, va="center", fontsize="small")

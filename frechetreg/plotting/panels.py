@@ -47,7 +47,7 @@ def entries(sweep: Sweep, ax: Any) -> Figure:
                 (keys[label],) = panel.plot(where, fitted, "o", color=colour, mec="white", ms=7, gid="fit")
                 if interval:
                     panel.vlines(
-                        where, *(edge[:, entry] for edge in interval), color=colour, lw=2, gid="band"
+                        where, interval[0][:, entry], interval[1][:, entry], color=colour, lw=2, gid="band"
                     )
             else:
                 where = x.on_axis(x.places(x.grid))

@@ -100,8 +100,11 @@ def _along(column: Column, smooth: bool, given: list[Any] | None) -> tuple[list[
     if not smooth:
         found = [column.values[nearest(numbers, list(targets))].tolist() for targets in (marks, grid)]
         return given or found[0], found[1]
+    # Round numbers, inside the data's range.
     digits = 1 - int(np.floor(np.log10(np.ptp(marks) / 2)))
-    return given or marks.round(digits).clip(numbers.min(), numbers.max()).tolist(), grid.tolist()
+    marks = marks.round(digits)
+    marks += 10.0**-digits * (1.0 * (marks < numbers.min()) - (marks > numbers.max()))
+    return given or marks.round(digits).tolist(), grid.tolist()
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,10 @@ def ternary(sweep: Sweep, ax: Any) -> Figure:
             ends = share * own + (1 - share) * np.array([before, after])
             tick = ends[0] + 0.025 * (before - after)
             panel.plot(*np.array([tick, ends[1]]).T, color=FAINT, lw=0.6, zorder=0)
-            panel.text(
-                *tick + 0.04 * (before - after), f"{share:.0%}", color=GREY, fontsize="small", **centred
+            panel.annotate(
+                f"{share:.0%}", tick + 0.04 * (before - after), color=GREY, fontsize="small", **centred
             )
-        panel.text(*(own + before) / 2 + 0.165 * outwards, text(names[part]), rotation=slant, **centred)
+        panel.annotate(text(names[part]), (own + before) / 2 + 0.165 * outwards, rotation=slant, **centred)
     bare(panel)
     panel.set(xlim=(-0.08, 1.08), ylim=(-0.18, 0.9))
     return canvas.finish(keys, sweep.notes(note))

@@ -58,7 +58,8 @@ def _shares(theta: Any, ax: Any) -> Figure:
         (directions, theta.shares, "direction, strongest first"),
         (components, passed, "principal component of the predictors"),
     ):
-        panel.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True, color=BLUE, gid="shares")
+        width = min(20.0, 110 / len(shares))
+        panel.vlines(np.arange(len(shares)) + 1, 0, shares, color=BLUE, lw=max(width, 0.8), gid="shares")
         panel.axhline(1, color=GREY, lw=0.8)
         panel.set(xlabel=xlabel, ylabel="share kept", ylim=(0, 1.05), xlim=(0.5, len(shares) + 0.5))
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

@@ -1,4 +1,4 @@
-"""Cross-validation curves."""
+"""Cross-validation curves, and FRiSO's path."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from frechetreg.exceptions import UnavailableError
-from frechetreg.plotting.canvas import BLUE, RED, Canvas, text
+from frechetreg.plotting.canvas import BLUE, FAINT, PALETTE, RED, Canvas, text
+from frechetreg.results.friso import FrisoPath
 
 
 def plot_cv(results: Any, ax: Any) -> Figure:
@@ -25,7 +26,7 @@ def plot_cv(results: Any, ax: Any) -> Figure:
             setting = setting.clip(upper=setting[np.isfinite(setting)].to_numpy().max(initial=0) + 1)
         profile = errors.groupby(setting).min()
         profile = profile[np.isfinite(profile.index) & np.isfinite(profile)]
-        is_scale = name == "alpha" or name.startswith("bandwidth")
+        is_scale = name in ("alpha", "budget") or name.startswith("bandwidth")
         panel.plot(profile.index, profile, "o-", color=BLUE, ms=3, gid="error")
         (least,) = panel.plot(setting[best], errors[best], "*", color=RED, ms=13, gid="least")
         if is_scale and profile.index[0] > 0:
@@ -33,14 +34,16 @@ def plot_cv(results: Any, ax: Any) -> Figure:
             if profile.index[-1] < 1000 * profile.index[0]:
                 panel.xaxis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
         elif is_scale and len(profile) > 1:
-            panel.set_xscale("symlog", linthresh=profile.index[1])
-            panel.xaxis.get_major_locator().set_params(numticks=6)
+            decades = np.log10(profile.index[-1] / profile.index[1])
+            panel.set_xscale("symlog", linthresh=profile.index[1], linscale=max(1, decades / 5))
+            panel.locator_params(axis="x", numticks=5)
         elif (profile.index % 1 == 0).all():
             panel.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
         if 0 < 20 * profile.min() < profile.max():
             panel.set_yscale("log")
         panel.set(xlabel=text(name), ylabel="held-out squared distance")
     where = ", ".join(f"{text(name)} = {value:.3g}" for name, value in settings.loc[best].items())
+    where = where.replace("rank = inf", "full rank")
     others = "Each point is the least error over the other settings." if settings.shape[1] > 1 else ""
     return canvas.finish([(least, f"least error, {errors[best]:.4g}")], [f"Least at {where}.", others])
 
@@ -50,10 +53,37 @@ def _candidates(results: Any) -> tuple[pd.DataFrame, pd.Series]:
     if hasattr(results, "cv_curve"):
         curve = results.cv_curve
     else:
-        curve = None if results._cv_errors is None else results.theta.cv_errors.rename("error").reset_index()
+        curve = (
+            None if results._cv_errors is None else results.theta.cv_errors.rename("cv_error").reset_index()
+        )
     if curve is None:
         raise UnavailableError(
-            "Nothing in this fit was cross-validated. Leave its tuning at 'cv', or use cv_error() for one number."
+            "Nothing in this fit was cross-validated. Leave its tuning at 'cv', or use cv_error()."
         )
-    error = "error" if "error" in curve else "cv_error"
-    return curve.drop(columns=[error, "share", "sharpness"], errors="ignore"), curve[error]
+    settings = curve.drop(columns=["cv_error", "share", "sharpness"], errors="ignore")
+    return settings.select_dtypes("number"), curve["cv_error"]
+
+
+def plot_path(path: FrisoPath, ax: Any) -> Figure:
+    """See `FrisoPath.plot`."""
+    budgets, rows = np.unique(path.budgets, return_index=True)
+    budgets, rows = budgets[budgets > 0], rows[budgets > 0]
+    shares = np.asarray(path.allowances)[rows] / budgets[:, None]
+    if not shares.any():
+        raise UnavailableError("No term has an allowance on this path. Give budgets above 0.")
+    canvas, keys = Canvas(ax, 2, (3.9, 2.9)), []
+    allowances, objective = canvas.axes
+    entering = sorted(path.terms, key=lambda term: tuple(-shares[:, term.columns[0]]))
+    used = [term for term in entering if shares[:, term.columns[0]].any()]
+    for number, term in enumerate(used):
+        named = number < len(PALETTE)
+        style: dict[str, Any] = {"color": PALETTE[number]} if named else {"color": FAINT, "zorder": 1}
+        (line,) = allowances.plot(budgets, shares[:, term.columns].sum(axis=1), ".-", gid="share", **style)
+        if number <= len(PALETTE):
+            keys.append((line, text(term.name, 24) if named else f"{len(used) - number:,} more"))
+    objective.plot(budgets, np.asarray(path.objective)[rows], ".-", color=BLUE, gid="objective")
+    scale = "log" if budgets[-1] > 30 * budgets[0] else "linear"
+    allowances.set(xlabel="budget", ylabel="share of the budget", xscale=scale)
+    objective.set(xlabel="budget", ylabel="mean squared distance", xscale=scale)
+    unused = len(entering) - len(used)
+    return canvas.finish(keys, [f"Terms that never enter: {unused:,}." if unused else ""])

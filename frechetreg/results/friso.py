@@ -1,18 +1,21 @@
 """FRiSO's path, and the results of a fit at one budget."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array, as_floats
-from frechetreg.data import ModelData
+from frechetreg.data import ModelData, Term
 from frechetreg.exceptions import InputError
 from frechetreg.fitting import Fit, Sample
 from frechetreg.results.regularized import RegularizedResults
 from frechetreg.weights.friso import FrisoRule, Selector
 from frechetreg.weights.friso_solver import MAX_BUDGET
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def selected_terms(data: ModelData, allowances: Array) -> list[str]:
@@ -35,6 +38,13 @@ class FrisoPath:
     allowances: Any
     objective: Any
     selected: list[list[str]]
+    terms: list[Term]
+
+    def plot(self, *, ax: Any = None) -> "Figure":
+        """Each term's share of the budget, and the objective. `ax` is as in `plot_fit`."""
+        from frechetreg.plotting.tuning import plot_path
+
+        return plot_path(self, ax)
 
     def __repr__(self) -> str:
         columns = {"objective": np.asarray(self.objective), "selected": map(", ".join, self.selected)}
@@ -52,10 +62,10 @@ def friso_path(data: ModelData, sample: Sample, budgets: Any) -> FrisoPath:
     values = np.array([solution.value for solution in solutions])[order]
     selected = [selected_terms(data, row) for row in allowances]
     if data.index is None:
-        return FrisoPath(given, allowances, values, selected)
+        return FrisoPath(given, allowances, values, selected, data.predictors.terms)
     index = pd.Index(given, name="budget")
     table = pd.DataFrame(allowances, index, data.predictors.names)
-    return FrisoPath(given, table, pd.Series(values, index, name="objective"), selected)
+    return FrisoPath(given, table, pd.Series(values, index, name="objective"), selected, data.predictors.terms)
 
 
 class FrisoResults(RegularizedResults):

@@ -53,7 +53,8 @@ class Plots:
         Examples
         --------
         >>> import frechetreg as fr
-        >>> model = fr.frechet_ols("bill_length_mm + bill_depth_mm ~ body_mass_g", fr.datasets.load_penguins())
+        >>> penguins = fr.datasets.load_penguins()
+        >>> model = fr.frechet_ols("bill_length_mm + bill_depth_mm ~ body_mass_g", penguins)
         >>> [ax.get_ylabel() for ax in model.fit().plot_fit("body_mass_g").axes]
         ['bill_length_mm', 'bill_depth_mm']
         """
