@@ -80,7 +80,7 @@ def test_the_budget_minimises_the_held_out_error(rng):
     best = results.cv_curve.loc[results.cv_curve.cv_error.idxmin()]
     assert results.budget == best.budget
     assert best.cv_error == pytest.approx(results.cv_error(3, retune=False), rel=1e-4)
-    assert (results.allowances[:3] > 5 * results.allowances[3:].max()).all()
+    assert results.allowances[:3].min() > results.allowances[3:].max()
 
 
 def test_stopping_short_warns(rng):

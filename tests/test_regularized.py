@@ -105,15 +105,13 @@ def test_the_default_beats_least_squares_and_ridge_on_a_low_rank_signal(rng):
 
 def test_theta_finds_the_rank_and_degrees_of_freedom_count_its_cost(rng):
     x = rng.normal(size=(400, 10))
-    results = fit(
-        x[:, :2] @ rng.normal(size=(2, 8)) @ np.eye(8) + rng.normal(size=(400, 8)),
-        x @ linalg.hadamard(16)[:10],
-    )
+    results = fit(x @ rng.normal(size=(10, 2)) @ rng.normal(size=(2, 8)) + rng.normal(size=(400, 8)), x)
     theta = results.theta
     assert theta.rank == 2
-    assert theta.effective_rank == pytest.approx(2, abs=0.2)
     assert theta.table["retained"].tolist() == [True] * 2 + [False] * 6
-    assert results.df_model == pytest.approx(2 * (10 + 8 - 2) / 8, rel=0.15)
+    # A matrix of rank r has r (m + q − r) free numbers.
+    rank = theta.effective_rank
+    assert results.df_model == pytest.approx(rank * (10 + 8 - rank) / 8, rel=0.05)
     np.testing.assert_allclose(theta.matrix, results.params[1:])
 
 

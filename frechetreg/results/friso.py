@@ -65,7 +65,9 @@ def friso_path(data: ModelData, sample: Sample, budgets: Any) -> FrisoPath:
         return FrisoPath(given, allowances, values, selected, data.predictors.terms)
     index = pd.Index(given, name="budget")
     table = pd.DataFrame(allowances, index, data.predictors.names)
-    return FrisoPath(given, table, pd.Series(values, index, name="objective"), selected, data.predictors.terms)
+    return FrisoPath(
+        given, table, pd.Series(values, index, name="objective"), selected, data.predictors.terms
+    )
 
 
 class FrisoResults(RegularizedResults):

@@ -48,7 +48,7 @@ def _facts(results: RegularizedResults) -> Table:
             ("Adj. R-squared:", f"{results.rsquared_adj:.3f}"),
         ]
     if results._tuned.errors is not None:
-        right.append(("Least CV error:", number(results._tuned.errors.min())))
+        right.append(("Least CV error:", number(results._tuned.errors.mean.min())))
     return sections.facts_table("Regularized Fréchet Regression Results", left, right)
 
 

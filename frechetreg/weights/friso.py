@@ -95,6 +95,5 @@ def tune_budget(selector: Selector, block: Block, folds: Folds, budget: float | 
     most = BUDGET_MARGIN * len(strengths) / strengths.min(initial=1) ** 2
     candidates = Budgets(selector.terms, BUDGETS[most >= BUDGETS])
     errors = held_out_errors(candidates, block, folds)
-    best = errors.argmin()
-    rule = Budget(selector, candidates.budgets[best]).learn(block)
-    return Tuned(rule, candidates, errors, 1.0 * (np.arange(len(errors)) == best))
+    rule = Budget(selector, candidates.budgets[errors.mean.argmin()]).learn(block)
+    return Tuned(rule, candidates, errors, errors.best())

@@ -50,6 +50,27 @@ class HeldOut:
         return self.total + steps.cumsum(axis=1)
 
 
+@dataclass(frozen=True)
+class FoldErrors:
+    """(folds, C) mean squared errors in coordinates, and the (folds,) shares of the held-out weight."""
+
+    by_fold: Array
+    weights: Array
+
+    @property
+    def mean(self) -> Array:
+        return self.weights @ self.by_fold
+
+    def best(self) -> Array:
+        """(C,) 1 for the candidate of least error, else 0."""
+        return 1.0 * (np.arange(self.by_fold.shape[1]) == self.mean.argmin())
+
+    def standard_error(self, values: Array) -> Array:
+        """Of the means of (folds, ...) values; 0 if there is one fold."""
+        count = len(self.weights)
+        return np.sqrt(self.weights**2 @ (values - self.weights @ values) ** 2 * count / max(count - 1, 1))
+
+
 class Candidates(ABC):
     """C fits that share one decomposition of the predictors."""
 
@@ -65,9 +86,9 @@ class Candidates(ABC):
     def rule(self, training: Standardised, blend: "Blend") -> SpectralRule:
         """The candidates' average."""
 
-    def shares(self, errors: Array, training: Standardised) -> Array:
-        """(C,) each candidate's share of the fit, given their mean held-out errors."""
-        return 1.0 * (np.arange(len(errors)) == errors.argmin())
+    def shares(self, errors: FoldErrors, training: Standardised) -> Array:
+        """(C,) each candidate's share of the fit."""
+        return errors.best()
 
 
 @dataclass(frozen=True)

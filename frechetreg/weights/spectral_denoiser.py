@@ -9,12 +9,15 @@ import pandas as pd
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.rows import Block
 from frechetreg.weights.spectral import Components, SpectralRule, Standardised
-from frechetreg.weights.spectral_candidates import Blend, Candidates, HeldOut
+from frechetreg.weights.spectral_candidates import Blend, Candidates, FoldErrors, HeldOut
 from frechetreg.weights.spectral_views import View, importances, pilot_penalty, whitened_signal
 
 #: Prior weights. The scalings that learn from the response can overfit, so they must earn their place.
-SCALINGS = {"plain": 1.0, "canonical": 1.0, "noise": 0.5, "correlation": 0.1, "slope": 0.03}
+SCALINGS = {"plain": 1.0, "canonical": 2.0, "noise": 1.0, "correlation": 0.1, "slope": 0.02}
 SHARPNESSES = {1: 1.0, 2: 0.5}
+#: The prior weight of no cut, against 1 for all ranks together.
+UNCUT = 2.0
+TEMPERATURE = 0.8
 #: What each degree of freedom takes off a candidate's log prior.
 DF_COST = 0.05
 PENALTIES = np.logspace(-12, 8, 41)
@@ -32,12 +35,13 @@ class Denoiser(Candidates):
     Attributes
     ----------
     penalties : the α, from 0
-    variances : of the plain components on all rows, for the prior
+    variances, nobs : the plain components' variances on all rows, and how many rows; for the prior
     """
 
     penalties: Array
     max_rank: int
     variances: Array
+    nobs: int
 
     @classmethod
     def suited_to(cls, training: Block) -> "Denoiser":
@@ -47,7 +51,7 @@ class Denoiser(Candidates):
         signal = np.linalg.eigvalsh(components.signal)
         rank = np.count_nonzero(signal > 1e-13 * signal.max(initial=0))
         penalties = np.append(0, PENALTIES[(least < PENALTIES) & (most > PENALTIES)])
-        return cls(penalties, int(np.clip(rank - 1, 0, MAX_RANK)), variances)
+        return cls(penalties, int(np.clip(rank - 1, 0, MAX_RANK)), variances, len(training))
 
     def table(self) -> pd.DataFrame:
         levels = [list(SCALINGS), list(SHARPNESSES), self.penalties, [*range(1, self.max_rank + 1), np.inf]]
@@ -61,19 +65,28 @@ class Denoiser(Candidates):
     @cached_property
     def _prior(self) -> Array:
         """(scalings, filters, ranks)."""
-        # No penalty stands for all that are too small to list.
-        penalties = np.where(self.penalties > 0, 1, max(1, np.log10(self.penalties[1] / 1e-8) * 2))
+        df = self._filters(self.variances).sum(axis=1)
+        # At a penalty of rank/n, signal and noise are equally strong. Far from there is less likely.
+        odds = self.penalties * self.nobs / max(len(self.variances), 1)
+        penalties = (odds / (1 + odds) + 0.02) * (1 / np.sqrt(1 + odds) + 0.1)
         filters = np.outer(list(SHARPNESSES.values()), penalties).ravel()
-        filters *= np.exp(-np.minimum(DF_COST * self._filters(self.variances).sum(axis=1), 20))
+        filters *= np.exp(-np.minimum(DF_COST * df, 20)) * (1 - df / self.nobs)
         ranks = 1 / np.arange(1, self.max_rank + 1) ** 2
-        prior = np.einsum("i,j,k", list(SCALINGS.values()), filters, np.append(ranks / ranks.sum(), 1))
+        prior = np.einsum("i,j,k", list(SCALINGS.values()), filters, np.append(ranks / ranks.sum(), UNCUT))
         prior[list(SCALINGS).index("canonical"), :, -1] = 0  # Uncut, it is the plain fit.
         return prior
 
-    def shares(self, errors: Array, training: Standardised) -> Array:
+    def shares(self, errors: FoldErrors, training: Standardised) -> Array:
+        """Prior × exp(−n · relative excess error / temperature), hotter where the folds disagree."""
         rounding = 1e-14 * squared_norms(training.points).sum() + 1e-290
-        excess = np.maximum(errors, rounding) / max(errors.min(), rounding) - 1
-        shares = self._prior.ravel() * np.exp(-len(training.exog) * excess)
+        by_fold = np.maximum(errors.by_fold, rounding)
+        by_fold /= (errors.weights @ by_fold).min()
+        means = errors.weights @ by_fold
+        best = by_fold[:, [means.argmin()]]
+        # A few outlying rows, or dependent ones, make the ranking of candidates less sure than n suggests.
+        overall = max(1, 1.5 * self.nobs * errors.standard_error(best)[0] ** 2)
+        paired = np.minimum(1 + np.sqrt(self.nobs) * errors.standard_error(by_fold - best) / 2, 3)
+        shares = self._prior.ravel() * np.exp(-self.nobs * (means - 1) / (TEMPERATURE * overall * paired))
         return shares / shares.sum()
 
     def _scalings(self, components: Components, training: Standardised) -> list[tuple[View, Array, Array]]:

@@ -11,25 +11,23 @@ from frechetreg.exceptions import InputError
 from frechetreg.folds import Folds
 from frechetreg.rows import Block
 from frechetreg.weights.spectral import SpectralRule, Standardised
-from frechetreg.weights.spectral_candidates import Blend, Candidates
+from frechetreg.weights.spectral_candidates import Blend, Candidates, FoldErrors
 
 
 class Scored(Protocol):
     def squares(self, training: Standardised, test: Block) -> Array: ...
 
 
-def held_out_errors(candidates: Scored, block: Block, folds: Folds) -> Array:
-    """(C,) each candidate's weighted mean squared error in coordinates."""
-    squares: Any = 0.0
-    weight = 0.0
-    for train, test in progress(list(folds), "Tuning"):
-        if len(train) and len(test):
-            held_out = block.take(test)
-            squares += candidates.squares(Standardised.of(block.take(train)), held_out)
-            weight += held_out.raw_weights.sum()
-    if not weight:
+def held_out_errors(candidates: Scored, block: Block, folds: Folds) -> FoldErrors:
+    pairs = [(train, test) for train, test in folds if len(train) and len(test)]
+    if not pairs:
         raise InputError("No fold has rows both to train and to test on. Give another cv.")
-    return np.maximum(squares / weight, 0)
+    squares = [
+        candidates.squares(Standardised.of(block.take(train)), block.take(test))
+        for train, test in progress(pairs, "Tuning")
+    ]
+    weights = np.array([block.raw_weights[test].sum() for _, test in pairs])
+    return FoldErrors(np.maximum(squares, 0) / weights[:, None], weights / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -38,13 +36,13 @@ class Tuned:
 
     rule: SpectralRule
     candidates: Any
-    errors: Array | None
+    errors: FoldErrors | None
     shares: Array
 
     def curve(self) -> pd.DataFrame | None:
         if self.errors is None:
             return None
-        return self.candidates.table().assign(cv_error=self.errors, share=self.shares)
+        return self.candidates.table().assign(cv_error=self.errors.mean, share=self.shares)
 
 
 def tune(candidates: Candidates, block: Block, folds: Folds | None) -> Tuned:
