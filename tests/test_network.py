@@ -65,3 +65,10 @@ def test_intervals_surround_the_projected_fit_and_stay_nonnegative():
     spread = Spread(np.array([[0, 0.1, 0.1, 0]]), np.array([[2.0]]), None, None, 10)
     lower, upper = Network().interval(np.array([[-1.0, 1, 1, -1]]), spread)
     np.testing.assert_allclose([lower[0], upper[0]], [[0, 0, 0, 0], [0, 0.2, 0.2, 0]])
+
+
+def test_a_summary_shows_edges_that_occur():
+    days = fr.datasets.load_flight_networks()
+    text = str(fr.frechet_ols("network ~ weekend", days, space="network").fit().summary())
+    assert "L[0, 3]" in text
+    assert "nan" not in text

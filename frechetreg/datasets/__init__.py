@@ -27,7 +27,8 @@ def _read(name: str) -> pd.DataFrame:
         frame["date"] = pd.to_datetime(frame["date"])
     if "season" in frame:
         frame["season"] = pd.Categorical(frame["season"], ["winter", "spring", "summer", "autumn"])
-    return frame
+    # A copy joins the columns into blocks; pandas warns when one is added to a hundred separate ones.
+    return frame.copy()
 
 
 def _with_days(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Undirected weighted graphs on a fixed set of nodes."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,6 +39,13 @@ class Network(FlatSpace):
     linear = True
     object_ndim = 2
     plot_kinds = ("graphs", "heatmaps")
+    #: For each entry, whether some of the graphs that were `read` have that edge.
+    _seen: Any
+
+    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        space, entries = super().read(objects, labels)
+        space._seen = (entries[:: len(entries) // 64 + 1] > 0).any(axis=0)
+        return space, entries
 
     def encode(self, entries: Array) -> Array:
         weights = check_symmetric(as_matrices(entries))
@@ -82,7 +90,9 @@ class Network(FlatSpace):
         return np.maximum(lower, 0), upper
 
     def featured_entries(self, limit: int) -> Array:
-        return pair_entries(self.shape[0], limit)
+        """Edges that occur come first, since most pairs in a sparse graph have nothing to show."""
+        pairs = pair_entries(self.shape[0], len(self._seen))
+        return pairs[np.argsort(~self._seen[pairs], kind="stable")[:limit]]
 
     def coordinate_names(self) -> list[Hashable]:
         return [f"L{name}" for name in self.entry_names()]
