@@ -92,10 +92,12 @@ def _dimension(residuals: Array) -> float:
 
 
 def _trend(ax: Axes, across: Array, up: Array) -> None:
-    """Averages over up to ten runs of neighbours; tied rows stay together."""
+    """Averages over up to ten runs of neighbours; tied rows stay together, and short runs are left out."""
     known = np.isfinite(across + up)
     across, up = across[known], up[known]
     if len(across) >= 20:
         cuts = np.quantile(across, np.linspace(0, 1, min(10, len(across) // 10) + 1)[1:-1])
-        runs = np.unique(np.searchsorted(cuts, across), return_inverse=True)[1]
-        ax.plot(*(np.bincount(runs, values) / np.bincount(runs) for values in (across, up)), color=BLUE)
+        runs = np.searchsorted(cuts, across)
+        sizes = np.bincount(runs)
+        long = sizes > len(across) / (2 * len(cuts) + 2)
+        ax.plot(*(np.bincount(runs, values)[long] / sizes[long] for values in (across, up)), color=BLUE)

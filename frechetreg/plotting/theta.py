@@ -19,7 +19,7 @@ def plot_theta(results: Any, ax: Any) -> Figure:
         raise UnavailableError("A local fit has no Θ. Use plot_cv() to see how its bandwidth was chosen.")
     theta = results.theta
     if not theta.singular_values.any():
-        raise UnavailableError("No predictor covaries with the response, so Θ has no direction to draw.")
+        raise UnavailableError("Θ has no direction to draw: the fit does not depend on any predictor.")
     if not isinstance(theta, Theta):
         return _shares(theta, ax)
     canvas = Canvas(ax, size=(6.0, 3.3))
