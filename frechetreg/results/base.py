@@ -158,6 +158,8 @@ class BaseResults(Plots, ABC):
     def resid(self) -> Any:
         """Response less fit, entry by entry; in a curved space, the velocity from the fit to the response."""
         space, fit = self.space, self._fit
+        if not space.numeric:
+            raise UnavailableError(f"Objects in {space!r} cannot be subtracted. Use resid_distance.")
         if space.flat:
             return self._objects_by_row(lambda b: space.decode(b.points.copy()) - fit.entries(b.exog))
         fitted = space.project(fit.training_anchors)
