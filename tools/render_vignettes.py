@@ -79,7 +79,7 @@ def render(script: Path, folder: Path) -> str:
 def readme_figure() -> Figure:
     days = fr.datasets.load_flight_delays()
     results = fr.frechet_ols('cols("q_*") ~ visibility + weekend', days, space="wasserstein").fit()
-    return results.plot_fit("visibility", values=[5, 10, 15], labels=["departure delay (min)"])
+    return results.plot_fit("visibility", values=[5, 10, 15], labels=["delay (min)"], data=False)
 
 
 def main() -> None:

@@ -103,7 +103,7 @@ for name, fit in {"straight": straight, "logarithm": results}.items():
 print(flights.groupby("date")["precip"].first().nlargest(2).round().to_string())
 
 # %% [markdown]
-# On 7 June there fell 89 mm, twice as much as on any other day, and delays were far below the line. That
+# On 7 June 89 mm of rain fell, twice as much as on any other day, and delays were far below the line. That
 # day's Cook's distance is 2.06; with the logarithm none exceeds 0.08.
 #
 # **2.** At the 90% level, how much wider is the wet day's simultaneous band than its pointwise interval?

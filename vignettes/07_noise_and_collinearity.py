@@ -76,7 +76,7 @@ print(pd.DataFrame({name: score(fit) for name, fit in fits.items()}).T.round(1))
 
 # %% [markdown]
 # Shrinkage fits the training samples worse and new ones about seven times better. The three shrunken fits are
-# close, with ridge slightly ahead on this split. Thresholding Θ does not help. What did the default keep?
+# close to one another. Thresholding Θ does not help. What did the default keep?
 
 # %% Strengths of the directions, and the shares kept of directions and of principal components
 components = shrunken.theta.components["share"].sum()
@@ -89,7 +89,7 @@ shrunken.plot_cv()
 plt.show()
 
 # %% [markdown]
-# All three directions, but only about 15 of the 100 components. The error is a valley in the penalty
+# All three directions, but under a quarter of the 100 components. The error is a valley in the penalty
 # `alpha`, with noise on its left and bias on its right.
 #
 # A shrunken fit is biased, so it has no standard errors or tests. It does have prediction regions:
@@ -101,7 +101,7 @@ misses = shrunken.space.distance(prediction.predicted_mean, test[["water", "fat"
 print(f"median radius {np.median(radii):.1f}, holding {np.mean(misses <= radii):.0%} of the test samples")
 
 # %% [markdown]
-# Balls that were meant to hold 90% of new samples held 88%.
+# The balls were meant to hold 90% of new samples, and come close.
 #
 # ## Exercises
 #

@@ -25,7 +25,7 @@ rng = np.random.default_rng(0)
 # | `method` | Paper | Weight of row $i$ at $x$ |
 # |---|---|---|
 # | `"global"` | $\hat m$ | $1 + \tilde x_i^\top \Sigma^{-1} (x - \bar x)$ |
-# | `"multilabel"` | $\hat\zeta$ | the same $+\ \tilde x_i^\top \Theta \tilde y_i$, where $\Theta$ inverts $C$ |
+# | `"multilabel"` | $\hat\zeta$ | the same $+\ \tilde x_i^\top \Theta \tilde y_i$; $\Theta$ inverts $C$ |
 # | `"denoised"` | $\hat\Lambda$ | the same, with $\Theta$'s singular values below $\tau$ dropped |
 #
 # This is our reading. The paper prints $x_i$ where the query $x$ belongs, which would make the fit one
