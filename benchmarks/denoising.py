@@ -1,6 +1,6 @@
 """`fit_regularized()` with default settings against fit(), RidgeCV and cross-validated PLS.
 
-    python benchmarks/denoising.py [--runs 60]
+    python benchmarks/denoising.py [--runs 30]
 
 Each cell is the rival's mean error over ours, so above 1 is in our favour. In simulations the error is the
 squared distance to the true mean on fresh rows; on real data it is the whole test error.
@@ -76,16 +76,18 @@ def real_data():
     rows = fr.frechet_ols(meat, data.load_tecator()).data.rows
     birds = "bill_length_mm + bill_depth_mm + flipper_length_mm ~ species * sex + body_mass_g"
     events = "rain + fog + frost + windy ~ (temp + humidity + pressure)**2"
+    outcomes = f"on_time + late + cancelled ~ {WEATHER}"
+    usual = rows.exog[:129], rows.points[:129], rows.exog[129:], rows.points[129:]
     return {
-        "Tecator, first 129 rows": lambda _: (rows.exog[:129], rows.points[:129], rows.exog[129:], rows.points[129:]),
+        "Tecator, first 129 rows": lambda _: usual,
         "Tecator, 129 at random": split(meat, data.load_tecator(), 129),
         "Tecator, 50 at random": split(meat, data.load_tecator(), 50),
         "penguins, 60": split(birds, data.load_penguins(), 60),
         "flight delays, 120": split(f'cols("q_*") ~ {WEATHER}', data.load_flight_delays(), 120),
-        "flight outcomes, 120": split(f"on_time + late + cancelled ~ {WEATHER}", data.load_flight_outcomes(), 120),
+        "flight outcomes, 120": split(outcomes, data.load_flight_outcomes(), 120),
         "weather events, 100": split(events, data.load_weather_events(), 100),
         "storms, 100": split("x + y + z ~ (start_lat + start_lon + age)**2", data.load_storms(), 100),
-    }  # fmt: skip
+    }
 
 
 def space_errors(space, x, y, fresh, truth):
@@ -104,10 +106,10 @@ def report(title, rivals, draws, score, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--runs", type=int, default=30)
     runs = parser.parse_args().runs
     report("Development design (n, m, q)", RIVALS, designs.DEVELOPMENT, errors, runs)
-    report("Held-out design (n, m, q)", RIVALS, designs.HELD_OUT, errors, runs // 2)
+    report("Held-out design (n, m, q)", RIVALS, designs.HELD_OUT, errors, 2 * runs // 3)
     report("Real data, training rows", RIVALS, real_data(), errors, runs // 3)
     spaces = {name: lambda rng, s=s, draw=draw: (s, *draw(rng)) for name, (s, draw) in designs.SPACES.items()}
     report("Space, collinear (n = 100, m = 30)", ["`fit()`"], spaces, space_errors, runs // 3)

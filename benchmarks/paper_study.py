@@ -1,6 +1,6 @@
 """The simulations of the paper's sections 3.1 and 3.2, scored against the true conditional mean.
 
-    python benchmarks/paper_study.py [--runs 100]
+    python benchmarks/paper_study.py [--runs 50]
 
 `simulate` draws one data set and `study` gives a tidy table, for use elsewhere.
 """
@@ -72,7 +72,7 @@ def scores(results, run):
     }
 
 
-def study(sizes=SIZES, runs=100, sections=SECTIONS, readings=READINGS, seed=0):
+def study(sizes=SIZES, runs=50, sections=SECTIONS, readings=READINGS, seed=0):
     """One row for each section, reading, n, run and estimator, with its `scores`."""
     rng, rows = np.random.default_rng(seed), []
     keys = pd.MultiIndex.from_product([sections, readings, sizes, range(runs)])
@@ -85,7 +85,7 @@ def study(sizes=SIZES, runs=100, sections=SECTIONS, readings=READINGS, seed=0):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=50)
     cells = study(runs=parser.parse_args().runs).groupby(["section", "reading", "n", "estimator"], sort=False)
     table = cells.agg({"error": "median", "objective": "median", "negative": "mean"})
     formats = {

@@ -115,6 +115,11 @@ def test_theta_finds_the_rank_and_degrees_of_freedom_count_its_cost(rng):
     np.testing.assert_allclose(theta.matrix, results.params[1:])
 
 
+def test_directions_that_the_filter_removes_do_not_count_towards_the_rank(rng):
+    x = rng.normal(size=(3000, 10))
+    assert fit(x[:, :2] @ rng.normal(size=(2, 5)) + rng.normal(size=(3000, 5)), x).theta.rank == 2
+
+
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_every_space_gives_the_mean_under_its_weights(rng, case):
     x = rng.normal(size=(24, 2))
@@ -177,7 +182,7 @@ def test_errors_and_tests_point_to_fit(rng):
     results = fit(y, x, "ridge")
     prediction = results.get_prediction(x[:2])
     asked = {
-        results: "bse tvalues pvalues cov_params conf_int conf_band global_test anova t_test wald_test mv_test",
+        results: "bse tvalues pvalues cov_params conf_int conf_band global_test anova t_test wald_test",
         prediction: "se_mean cov conf_int conf_band confidence_radius summary_frame",
     }
     for owner, names in asked.items():

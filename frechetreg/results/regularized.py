@@ -98,9 +98,8 @@ class RegularizedResults(BaseResults):
         # Pairs of different rows give tr(Σ²)/tr(Σ)², the inverse of the noise's dimension.
         own = np.square(gram.diagonal()).sum()
         concentration = (np.square(gram).sum() - own) / max(1 - own, 1e-12)
-        return float(
-            trace + (np.trace(rule.smoother) - trace) * min(1, self.theta.effective_rank * concentration)
-        )
+        rank = rule.kept[: min(rule.components.cross.shape)].sum()
+        return float(trace + (np.trace(rule.smoother) - trace) * min(1, rank * concentration))
 
     @property
     def df_resid(self) -> float:

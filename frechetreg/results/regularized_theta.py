@@ -27,8 +27,11 @@ class RegularizedTheta:
         passed, basis = np.linalg.eigh(rule.smoother)
         passed[passed < 1e-14 * passed.max(initial=0)] = 0
         filtered = (basis * np.sqrt(passed)).T @ components.cross
-        self.singular_values = strengths = np.linalg.svd(filtered, compute_uv=False)
-        self.shares = np.where(strengths > 1e-7 * strengths.max(initial=0), rule.kept[: len(strengths)], 0)
+        left, strengths, _ = np.linalg.svd(filtered, full_matrices=False)
+        # A direction is shrunk twice: by the filter on the components that it lies in, then by the cuts.
+        shares = (passed @ left**2).clip(0, 1) * rule.kept[: len(strengths)]
+        self.singular_values = strengths
+        self.shares = np.where(strengths > 1e-7 * strengths.max(initial=0), shares, 0)
         self.retained = self.shares > 0.5
         self.rank, self.effective_rank = int(self.retained.sum()), float(self.shares.sum())
 

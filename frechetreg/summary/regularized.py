@@ -91,10 +91,9 @@ def _notes(results: RegularizedResults) -> Iterator[str]:
     yield "A shrunken fit is biased, so it has no standard errors or tests. Use fit() for those."
     if isinstance(results, FrisoResults):
         selected, count = results.selected, len(results._data.predictors.terms)
-        yield (
-            f"FRiSO{'' if results.space.flat else ', on fixed coordinates,'} selected {len(selected)} of {count} "
-            f"terms{f': {listing(selected, MAX_TERMS)}' if selected else ''}. Some may be noise: see stability_selection()."
-        )
+        where = "" if results.space.flat else ", on fixed coordinates,"
+        which = f": {listing(selected, MAX_TERMS)}. To screen out noise, use stability_selection()"
+        yield f"FRiSO{where} selected {len(selected)} of {count} terms{which if selected else ''}."
     settings = ", ".join(
         f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in results.tuning.items()

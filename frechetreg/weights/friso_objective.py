@@ -94,7 +94,7 @@ class Objective:
             left = remainder @ self.components.cross
             value, gradient = self._projected(self.project, self.components.cross - left)
             pull = gradient @ left.T
-        gradient = 2 * self._by_term(np.vecdot(self.design, remainder @ pull @ self.design, axis=0))
+        gradient = 2 * self._by_term(np.vecdot(self.design.T, (remainder @ pull @ self.design).T))
         return Trial(allowances, float(value), gradient, remainder, leftover, pull)
 
     def hessian(self, trial: Trial, chosen: Array) -> Array:
@@ -122,7 +122,7 @@ class Objective:
             anchors += self.components.centre
             fitted = project(anchors)
             residuals = block.points - fitted
-            value = block.raw_weights @ squared_norms(residuals)
+            value = float(block.raw_weights @ squared_norms(residuals))
             # A projection's derivative is symmetric, so one nudge along the residual gives the gradient.
             residuals *= NUDGE
             residuals += anchors

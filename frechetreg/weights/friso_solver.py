@@ -16,6 +16,8 @@ FIRST_BUDGET = 0.5
 MAX_GROWTH = 2.0
 MAX_ENTERING = 8
 MAX_HALVINGS = 12
+#: While each step's gain is below this share of the last one's, a step of small gain needs no check.
+FAST_CONTRACTION, SMALL_GAIN = 1e-4, 1e-7
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Solution:
     allowances: Array
     value: float
     converged: bool
+    fast: bool = False
 
 
 def follow_path(
@@ -39,21 +42,26 @@ def follow_path(
         while reached < budget and trend.any():
             target = min(budget, max(FIRST_BUDGET, MAX_GROWTH * reached))
             start = np.maximum(solution.allowances + (target - reached) * trend, 0)
-            found = minimise(objective, start * (target / start.sum()), tol, maxiter)
+            found = minimise(objective, start * (target / start.sum()), tol, maxiter, solution.fast)
             if target > 1.001 * reached:
                 trend = (found.allowances - solution.allowances) / (target - reached)
             solution, reached = found, target
         yield solution
 
 
-def minimise(objective: Objective, start: Array, tol: float, maxiter: int) -> Solution:
-    """Stops once a step is expected to gain less than `tol` of the objective."""
-    trial = objective.at(start)
+def minimise(objective: Objective, start: Array, tol: float, maxiter: int, fast: bool) -> Solution:
+    """Stops once a step is expected to gain less than `tol` of the objective.
+
+    `fast` says that steps at the budget before were nearly exact.
+    """
+    trial, last_gain = objective.at(start), None
     for _ in range(maxiter):
         step = _newton_step(objective, trial)
         gain = -trial.gradient @ step
-        if gain <= tol * trial.value + 1e-15 * objective.total:
-            return Solution(trial.allowances + step, max(trial.value - gain / 2, 0), True)
+        if last_gain is not None:
+            fast = gain < FAST_CONTRACTION * last_gain
+        if gain <= max(tol, fast * SMALL_GAIN) * trial.value + 1e-15 * objective.total:
+            return Solution(trial.allowances + step, max(trial.value - gain / 2, 0), True, fast)
         for halvings in range(MAX_HALVINGS):
             moved = objective.at(trial.allowances + step / 2**halvings)
             if moved.value < trial.value:
@@ -62,7 +70,7 @@ def minimise(objective: Objective, start: Array, tol: float, maxiter: int) -> So
             return Solution(trial.allowances, trial.value, True)
         if trial.value - moved.value <= tol * trial.value:
             return Solution(moved.allowances, moved.value, True)
-        trial = moved
+        trial, last_gain = moved, gain
     return Solution(trial.allowances, trial.value, False)
 
 

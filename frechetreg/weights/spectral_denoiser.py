@@ -132,7 +132,7 @@ class Denoiser(Candidates):
 
 
 def _narrowed(view: View, signal: Array, penalty: float) -> Array:
-    """(t, k) the view's cross-covariance along the response's directions that the pilot ridge finds strongest."""
+    """(t, k) the view's cross-covariance along the directions that the pilot ridge finds strongest."""
     roots = view.strengths / np.sqrt(view.strengths**2 + penalty)
     half = view.rotated(signal) * roots
     squares, vectors = np.linalg.eigh(roots[:, None] * half)

@@ -1,4 +1,4 @@
-"""Other ways to scale the predictors and the response before filtering. None depends on a predictor's units."""
+"""Ways to scale the predictors and the response before filtering, all free of the predictors' units."""
 
 from dataclasses import dataclass
 
