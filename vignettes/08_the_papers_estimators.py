@@ -108,10 +108,10 @@ print(pd.DataFrame(scores).T.round(2))
 #
 # ## Why might the paper find otherwise?
 #
-# The paper reports losses that favour its estimators. It does not define the loss, and the values go below
-# zero, which no squared error can. One quantity that can is the minimised objective itself,
-# $\sum_i w_i(x)\, d^2(Y_i, \hat\omega)$, because weights are signed. Here it is for the global fit above,
-# which is all but exact everywhere:
+# The paper prefers its estimators because their losses stay near zero, while the global fit's spread far
+# below it. It does not define the loss, and no squared error can be negative. One quantity that can be is
+# the minimised objective itself, $\sum_i w_i(x)\, d^2(Y_i, \hat\omega)$, because weights are signed. Here
+# it is for the global fit above, which is all but exact everywhere:
 
 # %%
 exact = fits["global"]
@@ -120,8 +120,8 @@ squares = np.sum((y - exact.predict(queries)[:, None]) ** 2, axis=2)
 print("objective:", np.sum(exact.frechet_weights(queries) * squares, axis=1).round(1))
 
 # %% [markdown]
-# It falls from 12 to −24 as the query moves out, though the fit is no better there. So a lower objective is
-# no evidence of a better fit. We cannot tell whether this is what the paper plots.
+# It falls from 12 to −24 as the query moves out, though the fit is just as good there. So the objective's
+# distance from zero says nothing about accuracy. We cannot tell whether this is what the paper plots.
 #
 # ## What to use
 #
