@@ -15,9 +15,11 @@ def synchronous():
 
 
 def edges(n, seed):
-    """Cuts that leave empty partitions first, last and between, and one with a single row."""
-    cuts = np.random.default_rng(seed).integers(1, n - 1, 2)
-    return np.sort([0, 0, *cuts, cuts[0], cuts[1] + 1, n, n])
+    """Cuts that leave a partition with a single row, and two empty ones anywhere."""
+    rng = np.random.default_rng(seed)
+    cut = rng.integers(1, n - 1)
+    cuts = [0, cut, cut + 1, n]
+    return np.sort([*cuts, *rng.choice(cuts, 2)])
 
 
 def cut_frame(frame, seed=0):

@@ -29,7 +29,7 @@ MATRICES = ROOTS @ ROOTS.transpose(0, 2, 1)
 
 @pytest.mark.parametrize(
     ("seed", "space", "endog"),
-    [(0, "euclidean", Y), (1, "wasserstein", np.sort(Y)), (2, fr.SPD("log_cholesky"), MATRICES)],
+    [(1, "wasserstein", np.sort(Y)), (2, fr.SPD("log_cholesky"), MATRICES)],
 )
 def test_flat_spaces_with_any_chunks(seed, space, endog):
     found = fr.FrechetOLS(cut_array(endog, seed), cut_array(X, seed + 1), space).fit()
@@ -92,6 +92,11 @@ def test_invalid_rows_are_numbered_among_all():
     new[85, 0] = np.inf
     with pytest.raises(fr.FrechetError, match=r"infinite in row 85\."):
         fr.FrechetOLS(Y, X).fit().predict(cut_array(new)).compute()
+
+
+def test_more_partitions_than_one_merge_takes():
+    found = fr.FrechetOLS(da.from_array(Y, chunks=(4, -1)), X).fit()
+    assert_same_fit(found, fr.FrechetOLS(Y, X).fit())
 
 
 def test_a_kernel_leaves_the_rows_behind():

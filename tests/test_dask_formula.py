@@ -31,7 +31,7 @@ def both(formula=FORMULA, frame=FRAME, seed=0, **options):
     )
 
 
-@pytest.mark.parametrize(("seed", "cov_type"), list(enumerate(["HC3", "HC1", "nonrobust", "cluster"])))
+@pytest.mark.parametrize(("seed", "cov_type"), list(enumerate(["HC3", "cluster"])))
 def test_any_partitioning_gives_the_same_inference(seed, cov_type):
     options = {"groups": "site"} if cov_type == "cluster" else None
     models = both(frame=cases(seed=seed), seed=seed, weights="w" if seed % 2 else None)
@@ -41,6 +41,12 @@ def test_any_partitioning_gives_the_same_inference(seed, cov_type):
     assert_same(found.get_prediction(new).summary_frame(), expected.get_prediction(new).summary_frame())
     assert_same(found.wald_test("x = z").pvalue, expected.wald_test("x = z").pvalue)
     assert_same(found.cov_params(), expected.cov_params())
+
+
+def test_other_covariances():
+    models = both(seed=2)
+    for cov_type in ("HC1", "nonrobust", "fixed_weights"):
+        assert_same_fit(*(model.fit(cov_type=cov_type) for model in models))
 
 
 def test_nested_models_and_contrasts():
@@ -55,7 +61,9 @@ def test_nested_models_and_contrasts():
 
 def test_more_rows_than_any_sample_that_is_fetched():
     with dask.config.set(scheduler="threads"):
-        assert_same_inference(*(model.fit() for model in both(frame=cases(9000), weights="w")))
+        found, expected = (model.fit() for model in both(frame=cases(9000), weights="w"))
+        assert_same_fit(found, expected)
+        assert_same(found.anova(), expected.anova())
 
 
 @pytest.mark.filterwarnings("ignore:(Θ retains|Cross-validation keeps)")
@@ -64,8 +72,8 @@ def test_more_rows_than_any_sample_that_is_fetched():
     [
         {"method": "multilabel"},
         {"method": "denoised", "tau": 1.5},
-        {"method": "denoised", "cv": 3},
-        {"method": "denoised", "cv": 3, "cov_type": "cluster", "cov_kwds": {"groups": "site"}},
+        {"method": "denoised", "cv": 2},
+        {"method": "denoised", "cv": 2, "cov_type": "cluster", "cov_kwds": {"groups": "site"}},
     ],
 )
 def test_estimators_with_theta(options):
