@@ -10,6 +10,7 @@ import threading
 import time
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -48,8 +49,9 @@ def fit(folder):
 
 
 def stop_one_worker(client, cluster, after, log):
-    """Close a worker, with whatever it holds, once `after` seconds have passed and it has tasks running."""
-    time.sleep(after)
+    """Close a worker, with whatever it holds, once the scheduler has made `after` transitions of tasks."""
+    while cluster.scheduler.transition_counter < after:
+        time.sleep(0.1)
     nanny = cluster.workers[0]
     while not (running := client.processing().get(nanny.worker_address)):
         time.sleep(0.01)
@@ -71,6 +73,9 @@ def main():
     parser.add_argument("--memory-mb", type=int, default=500, help="each worker's limit")
     parser.add_argument("--ratio", type=float, default=3.05, help="data over the workers' combined limit")
     arguments = parser.parse_args()
+    # Dask's default hands every freed array back to the system, and page faults then take half the time.
+    allocator = {"MALLOC_TRIM_THRESHOLD_": 2**25, "MALLOC_MMAP_THRESHOLD_": 2**24, "OMP_NUM_THREADS": 1}
+    dask.config.set({"distributed.nanny.pre-spawn-environ": allocator})
     limit = arguments.memory_mb * 10**6
     files = math.ceil(arguments.ratio * 2 * limit / (8 * ROWS_A_FILE * (PREDICTORS + RESPONSES)))
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
@@ -90,7 +95,9 @@ def main():
             assert set(client.nthreads()) == workers, "a worker ran out of memory and was restarted"
             peak, log = max(client.run(peak_megabytes).values()), []
             stopper = threading.Thread(
-                target=stop_one_worker, args=(client, cluster, 0.6 * seconds, log), daemon=True
+                target=stop_one_worker,
+                args=(client, cluster, 1.7 * cluster.scheduler.transition_counter, log),
+                daemon=True,
             )
             stopper.start()
             params_again, bse_again, seconds_again = fit(folder)
