@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The jobs are many small matrix products, which BLAS threads slow down.
 export OMP_NUM_THREADS := 1
 
-.PHONY: demo test lint vignettes
+.PHONY: demo test lint vignettes docs
 
 demo: .venv/runtime
 	$(BIN)/python -m frechetreg.demo
@@ -18,6 +18,10 @@ lint: .venv/development
 
 vignettes: .venv/development
 	$(BIN)/python tools/render_vignettes.py
+
+docs: .venv/runtime
+	$(BIN)/python -m pip install -q --group docs
+	$(BIN)/mkdocs build --strict
 
 .venv/runtime: pyproject.toml setup.cfg
 	$(PYTHON) -m venv .venv

@@ -1,13 +1,14 @@
 site_name: frechetreg
 use_directory_urls: false
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 2
+extra_css: [site.css]
 hooks: [tools/site_hooks.py]
 markdown_extensions:
   - pymdownx.superfences
-  - pymdownx.highlight
+  - pymdownx.highlight: { noclasses: true }
   - pymdownx.arithmatex: { generic: true }
 plugins:
   - search

@@ -22,7 +22,8 @@ SIZES = ["global", "term"]
 
 def label(design):
     method = "" if design.method == "global" else f", {design.method}"
-    return f"{design.space}{f' q={design.width}' if design.width else ''}{method} | {design.scenario} | {design.n}"
+    width = f" q={design.width}" if design.width else ""
+    return f"{design.space}{width}{method} | {design.scenario} | {design.n}"
 
 
 def covered(edges, truth):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from frechetreg.exceptions import InputTypeError, SizeError, refuse_rows
+from frechetreg.exceptions import InputError, InputTypeError, SizeError, refuse_rows
 
 Array = NDArray[Any]
 Item = TypeVar("Item")
@@ -71,6 +71,14 @@ def as_floats(values: Any, what: str) -> Array:
 def refuse_nonfinite(rows: Array, what: str) -> None:
     """Raise if a row of this matrix holds NaN or infinity."""
     refuse_rows(~np.isfinite(rows).all(axis=1), f"{what} is missing or infinite", "Drop or fill those rows.")
+
+
+def seeded(seed: Any) -> np.random.Generator:
+    """A generator for a user's `seed`."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number of at least 0, not {seed!r}.") from None
 
 
 def squared_norms(vectors: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.arrays import Array, seeded
 from frechetreg.exceptions import InputError, InputTypeError, check_count
 
 DEFAULT_FOLDS = 10
@@ -78,7 +78,7 @@ class Folds:
         count = min(self.cv, n_units)
         fold_of_unit = np.arange(n_units) * count // n_units
         if self.gap is None:
-            np.random.default_rng(self.seed).shuffle(fold_of_unit)
+            seeded(self.seed).shuffle(fold_of_unit)
         folds = fold_of_unit[units]
         for fold in range(count):
             held_out = folds == fold

@@ -1,4 +1,4 @@
-"""The three estimators in every space: weights by their definition, and the sandwich by finite differences."""
+"""The three estimators in every space: weights by definition, and the sandwich by finite differences."""
 
 import pickle
 

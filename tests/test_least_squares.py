@@ -12,7 +12,7 @@ import frechetreg as fr
 
 @pytest.fixture
 def data(rng):
-    x = rng.normal(size=(90, 3)) + [0, 5, -2]
+    x = rng.normal([0, 5, -2], size=(90, 3))
     y = x @ rng.normal(size=(3, 2)) / 4 + rng.normal(size=(90, 2)) * (1 + x[:, :1] ** 2)
     return x, y
 
@@ -218,6 +218,7 @@ def test_impossible_requests_are_refused(rng):
         ({"cov_type": "nonrobust", "method": "multilabel"}, "needs a flat space"),
         ({"method": "denoised", "tau": -1}, "tau must be"),
         ({"method": "denoised", "cv": 1}, "cv must be"),
+        ({"cov_type": "bootstrap", "cov_kwds": {"seed": "x"}}, "seed must be"),
         ({"tol": 0}, "tol must be"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.exceptions import InputError, UnavailableError, listing
@@ -103,7 +103,7 @@ def frechet_anova(
         df=df,
         null=f"the {len(sizes):,} groups have one distribution, so equal Fréchet means and variances",
         method=f"{n_resamples:,} permutations",
-        pvalue_asymptotic=float(special.chdtrc(df, statistic)),
+        pvalue_asymptotic=float(scipy.special.chdtrc(df, statistic)),
         table=pd.DataFrame({"nobs": sizes, "frechet_variance": variances * pooled}, index),
         means=data.space.assemble(data.space.decode(means), None if data.index is None else index),
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import special
+import scipy
 
 from frechetreg.arrays import Array, chunks, squared_norms
 from frechetreg.inference import reference
@@ -55,10 +55,10 @@ class Noise:
         """What the largest |t| among the entries stays below with probability 1 − alpha; each, if no seed."""
         level = alpha if seed is None else entry_level(self.root, alpha, seed)
         # Skewed errors fatten the far tails of t ratios. This is their Cornish–Fisher term (Hall 1992).
-        square = special.ndtri(level / 2) ** 2
+        square = scipy.special.ndtri(level / 2) ** 2
         widening = self.skew / 18 * (square**2 + 2 * square - 3) - self.kurtosis / 12 * max(square - 3, 0)
         return float(
-            -special.stdtrit(self.df, level / 2) + np.sqrt(square) * np.clip(widening, 0, MAX_WIDENING)
+            -scipy.special.stdtrit(self.df, level / 2) + np.sqrt(square) * np.clip(widening, 0, MAX_WIDENING)
         )
 
 
@@ -112,7 +112,7 @@ def entry_level(root: Array, alpha: float, seed: int) -> float:
     draws = DRAWS if DRAWS * root.size < COSTLY_DRAWS else DRAWS // 4
     normals, factor = _normals(draws, len(root), seed), root.T.astype(np.float32)
     largest = np.max([np.abs(factor[part] @ normals).max(axis=0) for part in chunks(width, draws)], axis=0)
-    level = 2 * special.ndtr(-float(np.quantile(largest, 1 - alpha)))
+    level = 2 * scipy.special.ndtr(-float(np.quantile(largest, 1 - alpha)))
     return float(np.clip(level, alpha / width, alpha))
 
 

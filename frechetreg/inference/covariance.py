@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.arrays import Array, chunks, seeded
 from frechetreg.exceptions import InputError, UnavailableError, check_choice, check_count, listing
 from frechetreg.inference import leverage
 from frechetreg.inference.clusters import cluster_sums, collapse, merge_sums
@@ -196,7 +196,7 @@ class Bootstrap(Covariance):
         self.n_resamples = options.get("n_resamples", N_RESAMPLES)
         check_count("n_resamples", self.n_resamples, 2)
         # Drawn once, so that every quantity of one fit sees the same resamples.
-        self.entropy = int(np.random.default_rng(options.get("seed", 0)).integers(2**63))
+        self.entropy = int(seeded(options.get("seed", 0)).integers(2**63))
 
     def describe(self) -> str:
         return f"{super().describe()}, {self.n_resamples:,} resamples"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.arrays import Array, chunks, seeded
 from frechetreg.exceptions import UnavailableError, check_number
 from frechetreg.inference.influence import Estimates, LinearEstimates
 from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, run_batches
@@ -18,7 +18,7 @@ def bootstrap_radii(estimates: Estimates, sandwich: Sandwich, alpha: float) -> A
             "In this space, confidence balls need a global model with independent rows or clusters."
         )
     space, block, options = estimates.fit.sample.space, estimates.fit.sample.block, covariance.options
-    entropy = int(np.random.default_rng(options.get("seed", 0)).integers(2**63))
+    entropy = int(seeded(options.get("seed", 0)).integers(2**63))
 
     def distances(batch: slice) -> Array:
         means, determined = estimates.resampled_means(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from frechetreg.arrays import Array, squared_norms
 
@@ -19,10 +19,10 @@ class FReference(NamedTuple):
     df_den: float
 
     def pvalue(self, statistic: float) -> float:
-        return float(special.fdtrc(self.df_num, self.df_den, statistic / self.mean))
+        return float(scipy.special.fdtrc(self.df_num, self.df_den, statistic / self.mean))
 
     def quantile(self, alpha: float) -> float:
-        return float(self.mean * special.fdtri(self.df_num, self.df_den, 1 - alpha))
+        return float(self.mean * scipy.special.fdtri(self.df_num, self.df_den, 1 - alpha))
 
 
 def effective_dimension(gram: Array, count: int, rank: int) -> float:
@@ -93,7 +93,7 @@ def sign_flip_pvalue(form: Array) -> float:
         return np.nan
     score, skew = -mean / sd, 8 * np.vdot(form @ form.T, form) / sd**3
     if abs(skew) < 1e-5:
-        return float(special.ndtr(-score))
+        return float(scipy.special.ndtr(-score))
     shape = 4 / skew**2
-    tail = special.gammaincc if skew > 0 else special.gammainc
+    tail = scipy.special.gammaincc if skew > 0 else scipy.special.gammainc
     return float(tail(shape, max(shape + 2 * score / skew, 0)))

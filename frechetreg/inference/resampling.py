@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from frechetreg.arrays import Array, progress
+from frechetreg.exceptions import InputError
 
 Result = TypeVar("Result")
 
@@ -28,6 +29,8 @@ def run_batches(
     """`task` on each batch, in order, with progress. NumPy's solvers release the GIL, so jobs are threads."""
     from joblib import Parallel, delayed
 
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
     running = Parallel(n_jobs, prefer="threads", return_as="generator")(map(delayed(task), batches))
     return [result for result, _ in zip(running, progress(batches, description), strict=True)]
 

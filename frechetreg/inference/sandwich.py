@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from frechetreg.arrays import Array, check_size, chunks, progress
 from frechetreg.exceptions import check_number, listing, warn
@@ -66,22 +66,27 @@ class Sandwich:
     def critical_value(self, alpha: float) -> float:
         """For a pointwise interval."""
         check_number("alpha", alpha, 0, 1)
-        return float(-special.stdtrit(self.covariance.df, alpha / 2))
+        return float(-scipy.special.stdtrit(self.covariance.df, alpha / 2))
 
-    def band(self, estimates: Estimates, se: Array, alpha: float, seed: int | None) -> tuple[Array, Array]:
+    def band(
+        self, estimates: Estimates, se: Array, alpha: float, seed: int | None, live: Array | None = None
+    ) -> tuple[Array, Array]:
         """(k, D) errors and (k, 1) critical values for bands; for pointwise intervals if `seed` is None.
 
         Dependent rows get errors from whole units, corrected for bias, in place of `se`.
+        Only the entries that the (k, D) booleans `live` mark count towards the joint level.
         """
         pointwise = self.critical_value(alpha)
         errors, critical = se.copy(), np.full((len(se), 1), pointwise)
-        for row, one in self._one_by_one(estimates, ~np.isnan(se).any(axis=1)):
-            noise = bands.Noise.of(one, self.covariance)
+        for row, one in self._one_by_one(
+            estimates, ~np.isnan(se).any(axis=1) & (live is None or live.any(axis=1))
+        ):
+            entries = np.ones(se.shape[1], dtype=bool) if live is None else live[row]
+            noise = bands.Noise.of(one.on_entries(entries), self.covariance)
             critical[row] = max(noise.critical_value(alpha, seed), pointwise)
             if not self.covariance.independent:
-                errors[row] = np.maximum(
-                    np.linalg.norm(noise.root, axis=0), se[row] * pointwise / critical[row]
-                )
+                least = se[row, entries] * pointwise / critical[row]
+                errors[row, entries] = np.maximum(np.linalg.norm(noise.root, axis=0), least)
         return errors, critical
 
     def radii(self, tangents: Estimates, alpha: float) -> Array:

@@ -40,6 +40,9 @@ class Scores:
         slack[slack < SATURATED] = 1
         return slack
 
+    def on_entries(self, wanted: Array) -> "Scores":
+        return replace(self, vectors=self.vectors[:, :, wanted])
+
     def one(self, position: int) -> "Scores":
         """The influence on a single estimate."""
         part = slice(position, position + 1)
@@ -63,7 +66,7 @@ class Scores:
 
     def pooled_minus(self, other: "Scores") -> "Scores":
         """The same if all rows share one covariance: two independent parts, in the plane of the two hats."""
-        plane = np.linalg.qr(np.stack([self.hat, other.hat], axis=2), mode="r")[..., None, None]
+        plane = np.asarray(np.linalg.qr(np.stack([self.hat, other.hat], axis=2), mode="r"))[..., None, None]
         parts = [plane[:, at, 0] * self.vectors - plane[:, at, 1] * other.vectors for at in (0, 1)]
         stacked = Scores.of(np.concatenate(parts, axis=1))
         return replace(stacked, hat=stacked.hat / np.sqrt(stacked.hat.shape[1]))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, squared_norms
+from frechetreg.arrays import Array, chunks, seeded, squared_norms
 from frechetreg.exceptions import UnavailableError
 from frechetreg.inference import reference
 from frechetreg.inference.clusters import cluster_sums, collapse, merge_sums
@@ -167,7 +167,7 @@ class RowSignificance(Significance):
         norms, count, rank = squared_norms(restricted), *basis.shape
         loadings = np.hstack([basis, weights[:, None] * basis])
         overlap = basis.T @ loadings[:, rank:]
-        generator = np.random.default_rng(seed)
+        generator = seeded(seed)
 
         def exceeds(batch: slice) -> Array:
             size = batch.stop - batch.start
@@ -257,5 +257,5 @@ class UnitSignificance(Significance):
                 "Dependent rows cannot be permuted. Use method='wild', which flips whole units."
             )
         form = self._form(span, self.unit_scores(span, self.sums[1])[0])
-        signs = np.random.default_rng(seed).choice([-1.0, 1.0], (n_resamples, len(form)))
+        signs = seeded(seed).choice([-1.0, 1.0], (n_resamples, len(form)))
         return resampling_pvalue(np.einsum("bg,bg->b", signs @ form, signs) >= -1e-9 * np.abs(form).sum())

@@ -61,6 +61,16 @@ class BaseResults(Plots, ABC):
         return len(self._fit.sample)
 
     @property
+    @abstractmethod
+    def df_model(self) -> float:
+        """Degrees of freedom of the fit, less the intercept."""
+
+    @property
+    def df_resid(self) -> float:
+        """Rows less the fit's degrees of freedom."""
+        return max(self.nobs - 1 - self.df_model, 0)
+
+    @property
     def converged(self) -> bool:
         """Has every solve so far converged? Always so in a flat space."""
         return self._fit.sample.log.converged
@@ -201,6 +211,11 @@ class BaseResults(Plots, ABC):
         if self.frechet_variance <= 1e-28 * np.vdot(sample.mean_anchor, sample.mean_anchor):
             return 1.0
         return 1 - self.ssr / sample.total_squares[0]
+
+    @property
+    def rsquared_adj(self) -> float:
+        """R² corrected for the degrees of freedom; NaN for a fit that passes through every row."""
+        return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid if self.df_resid > 1e-6 else np.nan
 
     def cv_error(
         self,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from frechetreg.arrays import Array
 from frechetreg.fitting import Fit
@@ -65,7 +65,7 @@ class Coefficients:
         return self._without_aliased(self.sandwich.standard_errors(self.estimates))
 
     def pvalues(self, tvalues: Array) -> Array:
-        return 2 * special.stdtr(self.sandwich.covariance.df, -np.abs(tvalues))
+        return 2 * scipy.special.stdtr(self.sandwich.covariance.df, -np.abs(tvalues))
 
     def covariance(self) -> Array:
         """(q·p, q·p), response-major."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from frechetreg.arrays import Array, as_floats, squared_norms
 from frechetreg.exceptions import FrechetError, InputError, UnavailableError, listing
@@ -158,7 +158,9 @@ def wald_test(hypothesis: Any, tested: Coefficients, tests: Significance, use_f:
     if involved > 1:
         # Hotelling's T², on the degrees of freedom that the covariance really has.
         sides = min(involved, count) if tested.sandwich.covariance.pooled else count
-        results.pvalue = special.fdtrc(count, df_denom, statistic / count * df_denom / (df_denom + sides - 1))
+        results.pvalue = scipy.special.fdtrc(
+            count, df_denom, statistic / count * df_denom / (df_denom + sides - 1)
+        )
         if use_f:
             results.df_denom = df_denom
     return _with_null(results, hypothesis, constraints)

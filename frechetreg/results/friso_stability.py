@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, progress
+from frechetreg.arrays import Array, progress, seeded
 from frechetreg.data import Term
 from frechetreg.exceptions import InputError, check_count, check_number
 from frechetreg.rows import Block
@@ -104,7 +104,7 @@ def select_stable(
         raise InputError(
             f"Stability selection halves the data, so it needs {MIN_UNITS} rows or groups or more."
         )
-    generator, picks = np.random.default_rng(seed), np.zeros(len(terms))
+    generator, picks = seeded(seed), np.zeros(len(terms))
     for _ in progress(range(n_pairs), "Stability selection"):
         sides = (generator.permutation(n_units) // (n_units // 2))[units]
         for side in (0, 1):

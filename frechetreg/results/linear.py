@@ -77,14 +77,6 @@ class FrechetResults(BaseResults):
         """Rank of the design, less the intercept."""
         return self._fit.rule.design.rank - 1
 
-    @property
-    def df_resid(self) -> int:
-        return self._covariance.df_resid
-
-    @property
-    def rsquared_adj(self) -> float:
-        return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid
-
     @cached_property
     def _sandwich(self) -> Sandwich:
         return Sandwich(self._covariance, self._data.index)

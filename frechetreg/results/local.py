@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
@@ -73,15 +72,6 @@ class LocalResults(BaseResults):
     def df_model(self) -> float:
         """The smoother's trace, less 1 for the intercept. Past 5,000 rows, estimated from some of them."""
         return self._fit.rule.trace() - 1
-
-    @property
-    def df_resid(self) -> float:
-        """Rows less the smoother's trace."""
-        return max(self.nobs - 1 - self.df_model, 0.0)
-
-    @property
-    def rsquared_adj(self) -> float:
-        return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid if self.df_resid > 1e-6 else np.nan
 
     def get_prediction(self, new: Any = None) -> Prediction:
         """Fits with their errors, intervals, bands and regions. `new` is as in `predict`.

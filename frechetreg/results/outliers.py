@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.fitting import Fit
@@ -32,7 +32,7 @@ class Influence:
         studentized = squares / slack / (squares.sum() / df_resid or 1.0)
         self.resid_studentized: Array = np.sqrt(studentized)
         cooks = studentized * self.hat_matrix_diag / slack / design.rank
-        self.cooks_distance: tuple[Array, Array] = (cooks, special.fdtrc(design.rank, df_resid, cooks))
+        self.cooks_distance: tuple[Array, Array] = (cooks, scipy.special.fdtrc(design.rank, df_resid, cooks))
 
     def summary_frame(self) -> pd.DataFrame:
         """One line a row, in the data's order."""

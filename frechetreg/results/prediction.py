@@ -63,13 +63,17 @@ class _Uncertain:
 
     def _interval(self, alpha: float, seed: int | None) -> tuple[Array, Array]:
         sandwich, se = self._results._sandwich, self._se
-        if seed is None and sandwich.shares_df:
-            critical = np.full((len(se), 1), sandwich.critical_value(alpha))
-        else:
-            se, critical = sandwich.band(self._estimates, se, alpha, seed)
+        unknown = np.isnan(se)
+        critical = np.full((len(se), 1), sandwich.critical_value(alpha))
         if not len(se):
             return se, se
-        unknown = np.isnan(se)
+        if seed is not None:
+            # An entry that a boundary pins even at Bonferroni's level cannot miss, so it doesn't count.
+            widest = np.full((len(se), 1), sandwich.critical_value(alpha / se.shape[1]))
+            live = np.less(*self._edges(np.where(unknown, 0, se), widest))
+            se, critical = sandwich.band(self._estimates, se, alpha, seed, live)
+        elif not sandwich.shares_df:
+            se, critical = sandwich.band(self._estimates, se, alpha, None)
         lower, upper = self._edges(np.where(unknown, 0, se), critical)
         return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
 

@@ -101,15 +101,6 @@ class RegularizedResults(BaseResults):
         rank = rule.kept[: min(rule.components.cross.shape)].sum()
         return float(trace + (np.trace(rule.smoother) - trace) * min(1, rank * concentration))
 
-    @property
-    def df_resid(self) -> float:
-        return max(self.nobs - 1 - self.df_model, 0.0)
-
-    @property
-    def rsquared_adj(self) -> float:
-        """NaN for a fit that passes through every row."""
-        return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid if self.df_resid > 1e-6 else np.nan
-
     # ---- Collinearity
 
     @property

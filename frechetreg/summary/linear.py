@@ -20,7 +20,6 @@ MAX_RESPONSES = 5
 MAX_TERMS = 12
 MAX_DIRECTIONS = 6
 HIGH_VIF = 10
-HIGH_CONDITION = 30
 
 _COVARIANCES = {
     "nonrobust": "Errors and tests are classical (nonrobust): they assume equal variances.",
@@ -125,7 +124,9 @@ def _coefficients(results: FrechetResults, alpha: float) -> Table:
     if len(terms) < len(coefficients.terms):
         omitted.append(f"{len(terms)} of {len(coefficients.terms):,} terms")
     title = "Coefficients" + (f" ({', '.join(omitted)}; all are in params)" if omitted else "")
-    header = ["", "", "coef", "std err", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    groups = results._tests.groups
+    chance_name = "P>|t|" if groups is None else f"P at k={common_size(groups.sizes)}"
+    header = ["", "", "coef", "std err", "t", chance_name, f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     return Table(title, header, rows, "llrrrrrr")
 
 
@@ -157,7 +158,7 @@ def _estimator_notes(results: FrechetResults) -> Iterator[str]:
         return
     theta = results.theta
     if not theta.rank:
-        yield "Θ retains no direction, so this is the global fit, up to ε. A smaller number for tau keeps some."
+        yield "Θ retains no direction, so this is the global fit, up to ε. A smaller tau keeps some."
     else:
         yield (
             f"The {results.method} estimator does not estimate the conditional mean: it shrinks slopes "
@@ -185,7 +186,7 @@ def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str
         smaller = np.count_nonzero(groups.sizes < size)
         yield (
             f"Small groups are biased, so p-values come from groups brought to k = {size} readings"
-            f"{f' ({smaller} smaller left out)' if smaller else ''}. Fits and intervals use all readings."
+            f"{f' ({smaller} smaller left out)' if smaller else ''}. Fits, t and intervals use all readings."
         )
     if len(covariance.blind_spots.directions):
         yield results._sandwich.blind_spot_note()
@@ -193,7 +194,7 @@ def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str
     if not design.kept.all():
         yield f"Aliased (constant, or collinear with earlier columns): {listing(names[~design.kept[1:]])}."
     inflation = np.nan_to_num(design.variance_inflation())
-    if inflation.max(initial=0) > HIGH_VIF or results.condition_number > HIGH_CONDITION:
+    if inflation.max(initial=0) > HIGH_VIF or results.condition_number > sections.HIGH_CONDITION:
         worst = inflation.argmax()
         yield f"Collinear predictors: VIF {inflation[worst]:,.0f} for {names[worst]}. Try fit_regularized()."
 

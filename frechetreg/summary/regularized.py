@@ -18,7 +18,9 @@ MAX_DIRECTIONS = 6
 
 def summarise(results: RegularizedResults) -> Summary:
     """At most about two screens, whatever the numbers of predictors and responses."""
-    labels, queries, typical_note = sections.typical_queries(results)
+    # Moving one of several collinear predictors alone would leave the data far behind.
+    moves = 0 if results.condition_number > sections.HIGH_CONDITION else sections.MAX_SETTINGS
+    labels, queries, typical_note = sections.typical_queries(results, moves)
     tables = [_facts(results), _means(results, ["Fréchet mean", *labels], queries.exog)]
     if results.space.flat:
         tables.append(_coefficients(results))

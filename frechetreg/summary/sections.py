@@ -15,6 +15,7 @@ from frechetreg.summary.page import Table, number
 MAX_WIDTH = 96
 MAX_SETTINGS = 8
 MAX_ENTRIES = 6
+HIGH_CONDITION = 30
 #: In a curved space R² and each term test cost about n² × entries. Past this, a summary leaves them out.
 MAX_CURVED_WORK = 4e7
 
@@ -55,7 +56,7 @@ def value_text(value: Any) -> str:
     return str(value.round("s")).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
-def typical_queries(results: BaseResults) -> tuple[list[str], Queries, str]:
+def typical_queries(results: BaseResults, moves: int = MAX_SETTINGS) -> tuple[list[str], Queries, str]:
     """Labels and queries for typical predictor values, moved one variable at a time, and a note on them."""
     predictors = results._data.predictors
     typical = predictors.typical()
@@ -63,7 +64,7 @@ def typical_queries(results: BaseResults) -> tuple[list[str], Queries, str]:
     if not usual:
         return [], Queries(np.empty((0, 0)), np.empty(0, dtype=bool), None), ""
     changes = [(name, value) for name, values in typical.items() for value in values[1:4]]
-    shown = changes[:MAX_SETTINGS]
+    shown = changes[:moves]
     exog = predictors.at([usual, *({**usual, name: value} for name, value in shown)])
     known: Any = np.isfinite(exog).all(axis=1)
     known[known] = results._fit.rule.determines(exog[known])
@@ -74,10 +75,9 @@ def typical_queries(results: BaseResults) -> tuple[list[str], Queries, str]:
     labels = [label for label, keep in zip(labels, known, strict=True) if keep]
     stated = ", ".join(f"{name} = {value_text(value)}" for name, value in list(usual.items())[:MAX_SETTINGS])
     stated += ", …" if len(usual) > MAX_SETTINGS else ""
-    note = (
-        f"Typical values are means and commonest levels: {stated}. "
-        "Each indented row changes one of them, numbers by one standard deviation."
-    )
+    note = f"Typical values are means and commonest levels: {stated}."
+    if shown:
+        note += " Each indented row changes one of them, numbers by one standard deviation."
     return labels, Queries(exog[known], known[known], None), note
 
 
