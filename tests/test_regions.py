@@ -115,3 +115,13 @@ def test_folds_keep_groups_whole_and_leave_a_gap(rng):
         assert sorted(np.concatenate([test for _, test in Folds(100, cv)])) == list(range(100))
     with pytest.raises(fr.FrechetError, match="no row on both sides"):
         Folds(100, [([0, 1], [1, 2])])
+
+
+@pytest.mark.parametrize("seed", [None, -1])
+def test_every_band_refuses_a_seed_that_is_no_count(rng, seed):
+    quantiles = np.sort(rng.normal(size=(30, 20)), axis=1)
+    results = fr.FrechetOLS(quantiles, rng.normal(size=30), "wasserstein").fit()
+    prediction = results.get_prediction([[0]])
+    for band in (results.conf_band, prediction.conf_band, prediction.density_band):
+        with pytest.raises(fr.FrechetError, match="seed must be"):
+            band(seed=seed)

@@ -1,6 +1,6 @@
 """Standard errors and covariances of any number of estimates, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 import scipy
 
 from frechetreg.arrays import Array, check_size, chunks, progress
-from frechetreg.exceptions import check_number, listing, warn
+from frechetreg.exceptions import check_count, check_number, listing, warn
 from frechetreg.inference import bands, scores
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.influence import Estimates, LinearEstimates
@@ -69,13 +69,28 @@ class Sandwich:
         return float(-scipy.special.stdtrit(self.covariance.df, alpha / 2))
 
     def band(
-        self, estimates: Estimates, se: Array, alpha: float, seed: int | None, live: Array | None = None
+        self, estimates: Estimates, se: Array, alpha: float, seed: int, live: Array | None = None
     ) -> tuple[Array, Array]:
-        """(k, D) errors and (k, 1) critical values for bands; for pointwise intervals if `seed` is None.
+        """(k, D) errors and (k, 1) critical values for bands that cover a row's entries at once.
 
         Dependent rows get errors from whole units, corrected for bias, in place of `se`.
         Only the entries that the (k, D) booleans `live` mark count towards the joint level.
         """
+        check_count("seed", seed, 0)
+        return self._widths(estimates, se, alpha, live, lambda noise: noise.critical_value(alpha, seed))
+
+    def pointwise(self, estimates: Estimates, se: Array, alpha: float) -> tuple[Array, Array]:
+        """The same for intervals that each cover one entry."""
+        return self._widths(estimates, se, alpha, None, lambda noise: noise.critical_value(alpha, None))
+
+    def _widths(
+        self,
+        estimates: Estimates,
+        se: Array,
+        alpha: float,
+        live: Array | None,
+        critical_value: Callable[[bands.Noise], float],
+    ) -> tuple[Array, Array]:
         pointwise = self.critical_value(alpha)
         errors, critical = se.copy(), np.full((len(se), 1), pointwise)
         for row, one in self._one_by_one(
@@ -83,7 +98,7 @@ class Sandwich:
         ):
             entries = np.ones(se.shape[1], dtype=bool) if live is None else live[row]
             noise = bands.Noise.of(one.on_entries(entries), self.covariance)
-            critical[row] = max(noise.critical_value(alpha, seed), pointwise)
+            critical[row] = max(critical_value(noise), pointwise)
             if not self.covariance.independent:
                 least = se[row, entries] * pointwise / critical[row]
                 errors[row, entries] = np.maximum(np.linalg.norm(noise.root, axis=0), least)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
-from frechetreg.exceptions import InputError, check_count, check_number
+from frechetreg.exceptions import InputError, check_number
 from frechetreg.folds import DEFAULT_FOLDS
 from frechetreg.inference.conformal import PredictionBalls
 from frechetreg.inference.influence import Differences, Estimates, Mapped
@@ -61,30 +61,29 @@ class _Uncertain:
             return self._queries.spread(np.empty((0, *[self._entries.shape[1]] * 2)))
         return self._queries.spread(self._results._sandwich.covariances(self._estimates))
 
-    def _interval(self, alpha: float, seed: int | None) -> tuple[Array, Array]:
+    def _interval(self, alpha: float, *, simultaneous: bool = False, seed: int = 0) -> tuple[Array, Array]:
         sandwich, se = self._results._sandwich, self._se
         unknown = np.isnan(se)
         critical = np.full((len(se), 1), sandwich.critical_value(alpha))
         if not len(se):
             return se, se
-        if seed is not None:
+        if simultaneous:
             # An entry that a boundary pins even at Bonferroni's level cannot miss, so it doesn't count.
             widest = np.full((len(se), 1), sandwich.critical_value(alpha / se.shape[1]))
             live = np.less(*self._edges(np.where(unknown, 0, se), widest))
             se, critical = sandwich.band(self._estimates, se, alpha, seed, live)
         elif not sandwich.shares_df:
-            se, critical = sandwich.band(self._estimates, se, alpha, None)
+            se, critical = sandwich.pointwise(self._estimates, se, alpha)
         lower, upper = self._edges(np.where(unknown, 0, se), critical)
         return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
 
     def conf_int(self, alpha: float = 0.05) -> Interval:
         """Intervals that each cover their own entry with probability 1 − alpha."""
-        return Interval(*map(self._objects, self._interval(alpha, None)))
+        return Interval(*map(self._objects, self._interval(alpha)))
 
     def conf_band(self, alpha: float = 0.05, seed: int = 0) -> Interval:
         """Intervals that cover all entries of a row at once with probability 1 − alpha."""
-        check_count("seed", seed, 0)
-        return Interval(*map(self._objects, self._interval(alpha, seed)))
+        return Interval(*map(self._objects, self._interval(alpha, simultaneous=True, seed=seed)))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Estimate, error and pointwise interval, with one line for each row and entry."""
@@ -93,7 +92,7 @@ class _Uncertain:
         index = pd.MultiIndex.from_product(
             [rows, self._space.entry_names()], names=[rows.name or "row", "response"]
         )
-        columns = (self._entries, self._se, *self._interval(alpha, None))
+        columns = (self._entries, self._se, *self._interval(alpha))
         names = ("mean", "mean_se", "mean_ci_lower", "mean_ci_upper")
         return pd.DataFrame(
             {n: queries.spread(c).ravel() for n, c in zip(names, columns, strict=True)}, index
