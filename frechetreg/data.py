@@ -91,3 +91,7 @@ class ModelData:
     align: Callable[[Any, str], Array]
     groups: Grouped | None = None
     notes: tuple[str, ...] = ()
+
+    def labels(self, groups: Any) -> Any:
+        """An optional `groups` argument as a label for each row, or None."""
+        return None if groups is None else self.align(groups, "groups")

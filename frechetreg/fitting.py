@@ -132,6 +132,11 @@ class Fit(Generic[Rule]):
             means = Means(*(values[repeats.ravel()] for values in vars(means).values()))
         return sample.record(means)
 
+    def solve_once(self, query: Array) -> None:
+        """Solve at one (m,) query in a curved space, so that `converged` means something at once."""
+        if not self.sample.space.flat:
+            self.anchors(query[None])
+
     def entries(self, queries: Array) -> Array:
         """(k, D) fitted objects' entries."""
         space = self.sample.space

@@ -10,14 +10,12 @@ import pandas as pd
 from frechetreg.arrays import Array, as_floats
 from frechetreg.exceptions import InputError, listing
 from frechetreg.fitting import Fit
-from frechetreg.folds import Folds
 from frechetreg.formula import read_formula
 from frechetreg.inference.covariance import choose_covariance
-from frechetreg.model import Model, caller_scope
-from frechetreg.results.local import LocalResults
+from frechetreg.model import Model, caller_scope, warn_of_idle_groups
+from frechetreg.results.local import LocalResults, tune_bandwidth
 from frechetreg.spaces import Space, as_space
 from frechetreg.spaces.base import MAXITER, TOL
-from frechetreg.weights.bandwidth import choose_bandwidth
 from frechetreg.weights.kernels import as_kernel
 from frechetreg.weights.linear import GlobalRule
 from frechetreg.weights.local import LocalRule
@@ -138,31 +136,29 @@ class FrechetLocal(Model):
         kind, name, options = choose_covariance(cov_type, cov_kwds)
         if kind.pooled or kind.fixed_weights:
             raise InputError(f"cov_type={name!r} is for global fits. Use 'HC3'.")
-        sample = self._sample(tol, maxiter, options.get("groups"))
-        if "groups" in options:
-            options["groups"] = True  # The rows hold the codes from here on.
+        clusters = self._take_clusters(options)
+        sample = self._sample(tol, maxiter, clusters)
         block = sample.coordinates.whole("A local fit")
-        design = GlobalRule.learn(block.with_points(block.points[:, :1])).design
+        design = GlobalRule.design_of(block)
         if len(block) <= design.rank:
             raise InputError(f"A local fit needs more than {design.rank} rows here; there are {len(block)}.")
         covariance = kind(name, options, sample.rows, design)
 
-        validation = {"groups": block.clusters, "gap": covariance.maxlags, **self._validation}
-        validation |= self._aligned({"cv": cv, "groups": groups, "gap": gap, "seed": seed})
+        given = self._validation | self._aligned({"cv": cv, "groups": groups, "gap": gap, "seed": seed})
+        labels = given.get("groups")
+        folds = self._folds(
+            covariance, clusters, given.get("cv"), labels, given.get("gap"), given.get("seed", 0)
+        )
         bandwidth, curve = self._bandwidth, None
         if bandwidth is None:
-            folds = None
-            if any(validation.get(option) is not None for option in ("cv", "groups", "gap")):
-                folds = Folds(len(block), **validation)
-            tried, errors = choose_bandwidth(block, design.kept[1:], self._kernel, folds)
-            bandwidth, curve = tried[np.nanargmin(errors)], self._curve(tried, errors)
+            bandwidth, tried, errors = tune_bandwidth(block, design, self._kernel, folds)
+            curve = self._curve(tried, errors)
+        elif labels is not None and clusters is None:
+            warn_of_idle_groups()
 
         fit = Fit(sample, LocalRule(block, bandwidth, self._kernel))
-        if not self.space.flat:
-            fit.anchors(block.exog[:1])  # One solve, so that `converged` means something at once.
-        results = LocalResults(self, fit, covariance, curve)
-        results._default_groups, results._default_gap = validation["groups"], validation["gap"]
-        return results
+        fit.solve_once(block.exog[0])
+        return LocalResults(self, fit, covariance, folds, curve)
 
     def _curve(self, tried: Array, errors: Array) -> pd.DataFrame:
         names = self.data.predictors.names

@@ -6,20 +6,20 @@ from typing import Any, Self
 
 from frechetreg.arrays import is_dask
 from frechetreg.data import ModelData
-from frechetreg.exceptions import InputError, check_choice, check_count, check_number, warn
+from frechetreg.exceptions import InputError, check_choice, check_number, warn
 from frechetreg.fitting import Fit, Sample
 from frechetreg.folds import DEFAULT_FOLDS, Folds
 from frechetreg.formula import read_formula
-from frechetreg.inference.covariance import choose_covariance
+from frechetreg.inference.covariance import Covariance, choose_covariance
 from frechetreg.inputs import read_arrays
 from frechetreg.results.friso import FrisoPath, FrisoResults, friso_path
 from frechetreg.results.friso_stability import StabilitySelection, select_stable
 from frechetreg.results.linear import FrechetResults
 from frechetreg.results.regularized import RegularizedResults
 from frechetreg.results.regularized_recipe import Recipe
-from frechetreg.results.theta import cross_validate_directions
+from frechetreg.results.theta import tune_threshold
 from frechetreg.spaces import Space, as_space
-from frechetreg.spaces.base import MAXITER, TOL
+from frechetreg.spaces.base import MAXITER, TOL, check_solver
 from frechetreg.weights.linear import GlobalRule
 from frechetreg.weights.spectrum import Spectrum
 from frechetreg.weights.theta import ThetaRule
@@ -77,16 +77,36 @@ class Model:
         return self.space.entry_names()
 
     def _sample(self, tol: float, maxiter: int, clusters: Any = None) -> Sample:
-        check_number("tol", tol)
-        check_count("maxiter", maxiter, 1)
+        check_solver(tol, maxiter)
         rows = self.data.rows
-        if clusters is not None:
-            rows = rows.with_clusters(self.data.align(clusters, "groups"))
-        return Sample(self.space, rows, tol, maxiter)
+        return Sample(self.space, rows if clusters is None else rows.with_clusters(clusters), tol, maxiter)
 
-    def _folds(self, cv: Any, groups: Any, gap: int | None, seed: Any) -> Folds:
-        labels = None if groups is None else self.data.align(groups, "groups")
-        return Folds(len(self.data.rows), cv, labels, gap, seed)
+    def _take_clusters(self, options: dict[str, Any]) -> Any:
+        """A cluster label for each row, or None. The covariance's `options` keep only that there are some."""
+        clusters = self.data.labels(options.get("groups"))
+        if clusters is not None:
+            options["groups"] = True
+        return clusters
+
+    def _folds(
+        self, covariance: Covariance, clusters: Any, cv: Any, labels: Any, gap: int | None, seed: Any
+    ) -> Folds:
+        """Folds that respect the covariance's clusters and lags, unless `labels` or `gap` is given."""
+        return Folds(
+            len(self.data.rows),
+            cv,
+            clusters if labels is None else labels,
+            covariance.maxlags if gap is None else gap,
+            seed,
+        )
+
+
+def warn_of_idle_groups() -> None:
+    """For `groups` given to a fit that has nothing to tune and no clusters."""
+    warn(
+        "groups only sets the folds of cross-validation, so these errors are not clustered. For clustered "
+        "errors use cov_type='cluster' and cov_kwds={'groups': ...}."
+    )
 
 
 class FrechetOLS(Model):
@@ -146,7 +166,8 @@ class FrechetOLS(Model):
         tol, maxiter
             When the solver stops, in a curved space.
         cv, groups, gap, seed
-            For tau="cv"; see `FrechetResults.cv_error`.
+            The folds for tau="cv", as in `FrechetResults.cv_error`. The first three become the results'
+            defaults. `groups` does not cluster the errors: `cov_type` does.
 
         Returns
         -------
@@ -157,10 +178,8 @@ class FrechetOLS(Model):
         kind, name, options = choose_covariance(cov_type, cov_kwds)
         if kind.pooled and not (self.space.flat and method == "global"):
             raise InputError("cov_type='nonrobust' needs a flat space and method='global'. Use 'HC3'.")
-        clusters = options.get("groups")
+        clusters = self._take_clusters(options)
         sample = self._sample(tol, maxiter, clusters)
-        if clusters is not None:
-            options["groups"] = True  # The rows hold the codes from here on.
 
         fit = sample.fit(GlobalRule.learn)
         design = fit.rule.design
@@ -172,26 +191,22 @@ class FrechetOLS(Model):
         if len(sample) == 1:
             raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
         covariance = kind(name, options, sample.rows, design)
+        folds = self._folds(covariance, clusters, cv, self.data.labels(groups), gap, seed)
+        if groups is not None and clusters is None and tau is not None:
+            warn_of_idle_groups()
 
         cv_errors = None
         if method != "global" or tau is None:
             spectrum = Spectrum.learn(fit.rule, sample.coordinates, eps)
             rule = ThetaRule.on(fit.rule, spectrum, sample.coordinates)
             if tau is None:
-                folds = self._folds(
-                    cv,
-                    clusters if groups is None else groups,
-                    covariance.maxlags if gap is None else gap,
-                    seed,
-                )
-                cv_errors = cross_validate_directions(Fit(sample, rule), folds)
-                tau = spectrum.keeping(int(cv_errors.argmin())).tau
+                tuned, cv_errors = tune_threshold(Fit(sample, rule), folds)
+                tau = tuned.tau
             if method != "global":
                 fit = Fit(sample, rule.with_spectrum(spectrum.thresholded(tau)))
 
-        if not self.space.flat:
-            fit.anchors(design.mean[None])  # One solve, so that `converged` means something at once.
-        results = FrechetResults(self, fit, method, covariance, (tau, eps), cv_errors)
+        fit.solve_once(design.mean)
+        results = FrechetResults(self, fit, method, covariance, folds, (tau, eps), cv_errors)
         if method != "global":
             _warn_about_theta(results)
         return results
@@ -224,7 +239,7 @@ class FrechetOLS(Model):
         budget : float or "cv"
             For "friso": the sum of the terms' allowances; see `friso_path`.
         cv, groups, gap, seed
-            The folds, as in `cv_error`. `groups` and `gap` become the results' defaults.
+            The folds, as in `cv_error`. The first three become the results' defaults.
         tol, maxiter
             When the solver stops, in a curved space.
 
@@ -236,7 +251,8 @@ class FrechetOLS(Model):
         terms = self.data.predictors.terms
         recipe = Recipe.checked(method, terms, alpha=alpha, n_components=n_components, budget=budget)
         kind = FrisoResults if method == "friso" else RegularizedResults
-        return kind(self, self._sample(tol, maxiter), recipe, self._folds(cv, groups, gap, seed))
+        folds = Folds(len(self.data.rows), cv, self.data.labels(groups), gap, seed)
+        return kind(self, self._sample(tol, maxiter), recipe, folds)
 
     def friso_path(self, budgets: Any, *, maxiter: int = MAXITER) -> FrisoPath:
         """Select terms by FRiSO (Tucker, Wu and Müller 2023) at each of several budgets.
@@ -298,9 +314,10 @@ class FrechetOLS(Model):
             With `selected`, `probabilities` and `error_bound`.
         """
         block = self._sample(TOL, MAXITER).coordinates.whole("stability_selection")
-        labels = None if groups is None else self.data.align(groups, "groups")
         terms = self.data.predictors.terms
-        return select_stable(block, terms, n_terms, budget, threshold, n_pairs, labels, seed)
+        return select_stable(
+            block, terms, n_terms, budget, threshold, n_pairs, self.data.labels(groups), seed
+        )
 
 
 def _threshold(method: str, tau: Any, eps: Any) -> tuple[float | None, float | None]:

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, check_choice
 from frechetreg.fitting import Sample
-from frechetreg.folds import DEFAULT_FOLDS
 from frechetreg.inputs import read_arrays
 from frechetreg.local import FrechetLocal
 from frechetreg.model import FrechetOLS
@@ -121,21 +120,22 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _results(self, y: Any, X: Array, space: Space, weights: Array | None, groups: Any) -> BaseResults:
         method, settings = self.method, {name: getattr(self, name) for name in _SETTINGS[self.method]}
-        options = {"groups": groups, "gap": self.gap, "seed": self.seed}
-        options |= {"tol": self.tol, "maxiter": self.maxiter}
-        cv = _among_fitted_rows(self.cv, weights)
+        options = {"gap": self.gap, "seed": self.seed, "tol": self.tol, "maxiter": self.maxiter}
+        # A method's first setting is the one that "cv" tunes. With nothing to tune, the folds are not read.
+        if method == "spectral" or isinstance(next(iter(settings.values()), 0), str | None):
+            options |= {"cv": _among_fitted_rows(self.cv, weights), "groups": groups}
         if method == "local":
             if np.shape(self.bandwidth) == self._varying.shape:
                 settings["bandwidth"] = np.asarray(self.bandwidth)[self._varying]
-            return FrechetLocal(y, X, space, weights=weights, cv=cv, **settings).fit(**options)
+            return FrechetLocal(y, X, space, weights=weights, **settings).fit(**options)
         model = FrechetOLS(y, X, space, weights=weights)
         if method == "global":
             rows = model.data.rows.whole("FrechetRegressor")
-            design = GlobalRule.learn(rows.with_points(rows.points[:, :1])).design
+            design = GlobalRule.design_of(rows)
             if not design.kept.all() or design.rank >= len(rows):
                 method, settings = "ridge", {"alpha": 0.0}
         fit: Any = model.fit if method in ("global", "multilabel", "denoised") else model.fit_regularized
-        return fit(method, cv=DEFAULT_FOLDS if cv is None else cv, **settings, **options)
+        return fit(method, **settings, **options)
 
     def _objects(self, y: Any, space: Space) -> Any:
         """Responses as the space takes them. Rows are matched by position, as everywhere in scikit-learn."""

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit, cross_val_predict
 
 import frechetreg as fr
+from frechetreg.sklearn import FrechetRegressor
 
 
 @pytest.fixture
@@ -35,7 +36,9 @@ def test_errors_and_paired_differences_are_scikit_learns(data):
         lambda y, x: fr.FrechetOLS(y, x).fit_regularized("ridge", gap=2),
         lambda y, x: fr.FrechetOLS(y, x).fit("multilabel"),
         lambda y, x: fr.FrechetOLS(y, x).fit("denoised"),
+        lambda y, x: fr.FrechetOLS(y, x).fit("denoised", cv=3, gap=2),
         lambda y, x: fr.FrechetLocal(y, x).fit(),
+        lambda y, x: fr.FrechetLocal(y, x).fit(cv=2),
         lambda y, x: fr.FrechetLocal(y, x, bandwidth=1.0).fit(),
     ],
 )
@@ -88,3 +91,42 @@ def test_fits_to_other_data_are_refused(data):
             fr.compare_fits({"plain": plain, "other": other.fit()})
     with pytest.raises(fr.FrechetError, match="dict of names"):
         fr.compare_fits([plain])
+
+
+def test_repeated_folds_are_averaged_and_empty_ones_dropped(data):
+    x, y = data
+    results, pairs = (
+        fr.FrechetOLS(y, x).fit(),
+        list(RepeatedKFold(n_splits=3, n_repeats=2, random_state=0).split(x)),
+    )
+    repeats = [cross_val_predict(LinearRegression(), x, y, cv=some) - y for some in (pairs[:3], pairs[3:])]
+    empty = [(np.arange(60), np.arange(0)), (np.arange(60), [])]
+    assert results.cv_error(pairs + empty) == pytest.approx(np.square(repeats).sum(axis=2).mean())
+    radius = results.get_prediction(x[:1]).prediction_radius
+    np.testing.assert_allclose(radius(cv=pairs + empty), radius(cv=pairs[3:]))
+
+
+@pytest.mark.filterwarnings("ignore:.*Θ")
+@pytest.mark.parametrize("given", [{"groups": np.arange(60) // 4}, {"gap": 3}, {"cv": TimeSeriesSplit(3)}])
+def test_a_denoised_fit_remembers_its_folds(data, given):
+    x, y = data
+    results = fr.FrechetOLS(y, x).fit("denoised", **given)
+    assert results.cv_error() == results.cv_error(**{"cv": 10, **given})
+    assert results.cv_error() != fr.FrechetOLS(y, x).fit("denoised").cv_error()
+    radius = results.get_prediction(x[:1]).prediction_radius
+    assert radius() == radius(**{"cv": 10, **given})
+
+
+def test_folds_are_checked_and_kept_with_nothing_to_tune(data):
+    x, y = data
+    model, groups = fr.FrechetOLS(y, x), np.arange(60) // 4
+    for wrong in ({"cv": 1}, {"gap": -1}, {"groups": groups[1:]}):
+        with pytest.raises(fr.FrechetError, match=next(iter(wrong))):
+            model.fit(**wrong)
+    for untuned in (model, fr.FrechetLocal(y, x, bandwidth=1.0)):
+        with pytest.warns(fr.FrechetWarning, match="cov_type='cluster'"):
+            results = untuned.fit(groups=groups)
+        assert results.cv_error() == untuned.fit().cv_error(groups=groups)
+        untuned.fit(groups=groups, cov_type="cluster", cov_kwds={"groups": groups})
+    for settings in ({}, {"method": "local", "bandwidth": 1.0}):
+        FrechetRegressor(**settings).fit(x, y, groups=groups)  # A warning would be an error.

@@ -1,6 +1,7 @@
 """Balls that hold a new response, calibrated on out-of-fold distances."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,16 +15,29 @@ from frechetreg.folds import Folds
 PENALTIES = np.array([1e-3, 0.1, 1, 10, np.inf])
 
 
-def out_of_fold_squares(fit: Fit[Any], folds: Folds) -> Array:
-    """(n,) squared distance from each response to a fit made without it; NaN if it was never held out.
+Refit = Callable[[Array], Fit[Any]]
+Pairs = Sequence[tuple[Array, Array]]
 
-    A row that the other folds cannot predict, such as the only one of its level, is NaN too.
-    """
+
+def _held_out(fit: Fit[Any], pairs: Pairs, refit: Refit) -> Iterator[tuple[Array, Array]]:
+    """For each fold, the held-out rows that its fit can predict, and their squared distances."""
     block = fit.sample.rows.whole("Cross-validation")
-    squares = np.full(len(block), np.nan)
-    for train, test in progress(list(folds), "Cross-validation"):
-        squares[test] = fit.refit(train).squared_distances(block.take(test))
-    return squares
+    for train, test in progress(pairs, "Cross-validation"):
+        squares = refit(train).squared_distances(block.take(test))
+        known = ~np.isnan(squares)
+        yield test[known], squares[known]
+
+
+def out_of_fold_squares(fit: Fit[Any], pairs: Pairs, refit: Refit) -> Array:
+    """(n,) squared distance from each response to the fits made without it, averaged over those fits.
+
+    NaN for a row that was never held out, or that the others cannot predict, such as a level's only one.
+    """
+    totals, counts = np.zeros((2, len(fit.sample)))
+    for rows, squares in _held_out(fit, pairs, refit):
+        np.add.at(totals, rows, squares)
+        np.add.at(counts, rows, 1)
+    return totals / np.where(counts > 0, counts, np.nan)
 
 
 def _ridge(exog: Array, values: Array, queries: Array) -> Array:
@@ -54,13 +68,16 @@ class PredictionBalls:
 
     @classmethod
     def calibrate(cls, fit: Fit[Any], folds: Folds) -> "PredictionBalls":
-        distances = np.sqrt(out_of_fold_squares(fit, folds))
+        pairs, distances = list(folds), np.full(folds.n, np.nan)
+        for rows, squares in _held_out(fit, pairs, fit.refit):
+            # One distance a row: an average over folds would vary less than a new response's does.
+            distances[rows] = np.sqrt(squares)
         known, exog = ~np.isnan(distances), fit.sample.block.exog
         # The floor keeps a few near-perfect fits from dominating the logs.
         floor = 0.05 * distances[known].mean() if distances[known].any() else 1.0
         logs = np.log(distances + floor)
         expected = np.full((len(logs), len(PENALTIES)), logs[known].mean() if known.any() else 0.0)
-        for train, test in folds:
+        for train, test in pairs:
             if known[train].any():
                 expected[test] = _ridge(exog[train[known[train]]], logs[train[known[train]]], exog[test])
         penalty = int(np.square(expected - logs[:, None])[known].sum(axis=0).argmin())

@@ -12,7 +12,7 @@ from frechetreg.arrays import Array, check_size, is_dask, refuse_dask
 from frechetreg.data import ModelData
 from frechetreg.exceptions import UnavailableError, listing, warn
 from frechetreg.fitting import Fit
-from frechetreg.folds import DEFAULT_FOLDS, Folds
+from frechetreg.folds import Folds
 from frechetreg.inference.influence import Estimates, View
 from frechetreg.inference.sandwich import Sandwich
 from frechetreg.results.plots import Plots
@@ -34,14 +34,12 @@ class BaseResults(Plots, ABC):
     method : the estimator's name
     """
 
-    #: What cross-validation respects unless told otherwise.
-    _default_groups: Array | None = None
-    _default_gap: int | None = None
-
-    def __init__(self, model: Any, fit: Fit[Any], method: str) -> None:
+    def __init__(self, model: Any, fit: Fit[Any], method: str, folds: Folds) -> None:
         self.model, self.method = model, method
         self._data: ModelData = model.data
         self._fit = fit
+        #: Those of any tuning, and the defaults of all later cross-validation.
+        self._folds = folds
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.method} fit in {self.space!r}, {self.nobs:,} rows>"
@@ -219,7 +217,7 @@ class BaseResults(Plots, ABC):
 
     def cv_error(
         self,
-        cv: Any = DEFAULT_FOLDS,
+        cv: Any = None,
         groups: Any = None,
         gap: int | None = None,
         seed: Any = 0,
@@ -231,10 +229,12 @@ class BaseResults(Plots, ABC):
         Parameters
         ----------
         cv : int, scikit-learn splitter or (train, test) pairs of positions
+            By default, the fit's own, or ten folds.
         groups : column name or array, optional
-            Rows to hold out together. By default, a cluster covariance's groups.
+            Rows to hold out together. By default, the fit's `groups`, or else its clusters.
         gap : int, optional
-            Hold out consecutive rows, and leave this many unused on each side. By default, HAC's lags.
+            Hold out consecutive rows, and leave this many unused on each side. By default, the fit's
+            `gap`, or else HAC's lags.
         seed : int
         retune : bool
             Repeat in each fold any tuning that was cross-validated. False keeps this fit's, and flatters it.
@@ -243,6 +243,9 @@ class BaseResults(Plots, ABC):
 
         return float(compare_fits({"": self}, cv, groups, gap, seed, retune=retune)["cv_error"].iloc[0])
 
-    def _folds(self, cv: Any, groups: Any, gap: int | None, seed: Any) -> Folds:
-        labels = self._default_groups if groups is None else self._data.align(groups, "groups")
-        return Folds(self.nobs, cv, labels, self._default_gap if gap is None else gap, seed)
+    def _folds_with(self, cv: Any, groups: Any, gap: int | None, seed: Any) -> Folds:
+        return self._folds.overridden(cv, self._data.labels(groups), gap, seed)
+
+    @abstractmethod
+    def _retuned(self, positions: Array) -> Fit[Any]:
+        """What the call that gave these results would give on some of the rows, its tuning included."""

@@ -9,14 +9,14 @@ import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, warn
-from frechetreg.folds import DEFAULT_FOLDS, Folds
+from frechetreg.folds import Folds
+from frechetreg.inference.conformal import out_of_fold_squares
 from frechetreg.results.base import BaseResults
-from frechetreg.results.comparison_refits import held_out_squares
 
 
 def compare_fits(
     fits: Mapping[Any, BaseResults],
-    cv: Any = DEFAULT_FOLDS,
+    cv: Any = None,
     groups: Any = None,
     gap: int | None = None,
     seed: Any = 0,
@@ -30,6 +30,7 @@ def compare_fits(
     fits : dict of names and results
         Global, Θ, regularized or local fits to the same responses. Their predictors may differ.
     cv : int, scikit-learn splitter or (train, test) pairs of positions
+        By default, that of the first fit with groups, or else with a splitter or pairs, or else the first's.
     groups : column name or array, optional
         Rows to hold out together. By default, those of the first fit that has any.
     gap : int, optional
@@ -57,12 +58,14 @@ def compare_fits(
     _check_comparable(fits)
     every = list(fits.values())
     if gap is None:
-        gap = max((one._default_gap for one in every if one._default_gap is not None), default=None)
-    leader = next((one for one in every if one._default_groups is not None), every[0])
-    folds = leader._folds(cv, groups, gap, seed)
+        gap = max((one._folds.gap for one in every if one._folds.gap is not None), default=None)
+    leader = max(every, key=lambda one: (one._folds.labels is not None, one._folds.listed))
+    folds = leader._folds_with(cv, groups, gap, seed)
     # Listed once, so that every fit meets the same folds even if `seed` is a generator or None.
-    listed = Folds(folds.n, list(folds))
-    squares = np.array([held_out_squares(one, listed, retune) for one in every])
+    pairs = list(folds)
+    squares = np.array(
+        [out_of_fold_squares(one._fit, pairs, one._retuned if retune else one._fit.refit) for one in every]
+    )
 
     known = ~np.isnan(squares).any(axis=0)
     if not known.any():

@@ -11,6 +11,7 @@ import pandas as pd
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError
 from frechetreg.fitting import Fit
+from frechetreg.folds import Folds
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.hypotheses import Hypothesis, HypothesisTest, TermTests
 from frechetreg.inference.influence import LinearEstimates, View
@@ -21,7 +22,7 @@ from frechetreg.results.base import BaseResults
 from frechetreg.results.coefficients import Coefficients, t_ratio
 from frechetreg.results.outliers import Influence
 from frechetreg.results.prediction import Contrast, Interval
-from frechetreg.results.theta import Theta
+from frechetreg.results.theta import Theta, tune_threshold
 from frechetreg.rows import Block
 from frechetreg.weights.linear import GlobalRule
 from frechetreg.weights.spectrum import Spectrum
@@ -55,12 +56,12 @@ class FrechetResults(BaseResults):
         fit: Fit[GlobalRule],
         method: str,
         covariance: Covariance,
+        folds: Folds,
         threshold: tuple[float, float | None],
         cv_errors: Array | None = None,
     ) -> None:
-        super().__init__(model, fit, method)
+        super().__init__(model, fit, method, folds)
         self._covariance, self._threshold, self._cv_errors = covariance, threshold, cv_errors
-        self._default_gap = covariance.maxlags
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """The fit on one page, as text, HTML, LaTeX or CSV, with intervals at level 1 − alpha."""
@@ -81,9 +82,12 @@ class FrechetResults(BaseResults):
     def _sandwich(self) -> Sandwich:
         return Sandwich(self._covariance, self._data.index)
 
-    @property
-    def _default_groups(self) -> Array | None:  # type: ignore[override]
-        return self._fit.sample.block.clusters
+    def _retuned(self, positions: Array) -> Fit[Any]:
+        fit: Fit[Any] = self._fit.refit(positions)
+        if self.method != "denoised" or self._cv_errors is None:
+            return fit
+        spectrum, _ = tune_threshold(fit, self._folds.within(positions))
+        return Fit(fit.sample, fit.rule.with_spectrum(spectrum))
 
     def _estimates(self, exog: Array, anchors: Array, view: View) -> LinearEstimates:
         return LinearEstimates(self._fit, self._fit.rule.design.basis(exog), anchors, view)

@@ -4,19 +4,33 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.fitting import Fit
+from frechetreg.folds import Folds
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.influence import View
 from frechetreg.inference.local import LocalEstimates, LocalSandwich
 from frechetreg.results.base import BaseResults
 from frechetreg.results.prediction import Prediction
+from frechetreg.rows import Block
+from frechetreg.weights.bandwidth import choose_bandwidth
+from frechetreg.weights.design import Design
+from frechetreg.weights.kernels import Kernel
+from frechetreg.weights.linear import GlobalRule
 from frechetreg.weights.local import LocalRule
 
 if TYPE_CHECKING:
     from frechetreg.summary.page import Summary
+
+
+def tune_bandwidth(block: Block, design: Design, kernel: Kernel, folds: Folds) -> tuple[Array, Array, Array]:
+    """The best bandwidth, those tried, and their errors. By default one row is left out at a time."""
+    one_at_a_time = folds.cv is None and folds.labels is None and folds.gap is None
+    tried, errors = choose_bandwidth(block, design.kept[1:], kernel, None if one_at_a_time else folds)
+    return tried[np.nanargmin(errors)], tried, errors
 
 
 class LocalResults(BaseResults):
@@ -38,9 +52,14 @@ class LocalResults(BaseResults):
     _fit: Fit[LocalRule]
 
     def __init__(
-        self, model: Any, fit: Fit[LocalRule], covariance: Covariance, cv_curve: pd.DataFrame | None
+        self,
+        model: Any,
+        fit: Fit[LocalRule],
+        covariance: Covariance,
+        folds: Folds,
+        cv_curve: pd.DataFrame | None,
     ) -> None:
-        super().__init__(model, fit, "local linear")
+        super().__init__(model, fit, "local linear", folds)
         self._covariance, self.cv_curve = covariance, cv_curve
         self._quadratic = Fit(fit.sample, replace(fit.rule, degree=2))
 
@@ -79,6 +98,16 @@ class LocalResults(BaseResults):
         Intervals are centred on the local quadratic fit, which removes the linear one's bias at peaks.
         """
         return LocalPrediction(self, self._queries(new))
+
+    def _retuned(self, positions: Array) -> Fit[Any]:
+        if self.cv_curve is None:
+            return self._fit.refit(positions)
+        sample, kernel = self._fit.sample.select(positions), self._fit.rule.kernel
+        block = sample.coordinates.whole("A local fit")
+        bandwidth, *_ = tune_bandwidth(
+            block, GlobalRule.design_of(block), kernel, self._folds.within(positions)
+        )
+        return Fit(sample, LocalRule(block, bandwidth, kernel))
 
     @cached_property
     def _sandwich(self) -> LocalSandwich:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, check_number
-from frechetreg.folds import DEFAULT_FOLDS
 from frechetreg.inference.conformal import PredictionBalls
 from frechetreg.inference.influence import Differences, Estimates, Mapped
 from frechetreg.inference.metric_balls import bootstrap_radii
@@ -202,7 +201,7 @@ class Prediction(_Uncertain):
         self,
         alpha: float = 0.05,
         *,
-        cv: Any = DEFAULT_FOLDS,
+        cv: Any = None,
         groups: Any = None,
         gap: int | None = None,
         seed: Any = 0,
@@ -212,7 +211,9 @@ class Prediction(_Uncertain):
         Infinite with fewer than 1/alpha − 1 rows. `cv`, `groups`, `gap` and `seed` are as in `cv_error`.
         """
         check_number("alpha", alpha, 0, 1)
-        balls = PredictionBalls.calibrate(self._results._fit, self._results._folds(cv, groups, gap, seed))
+        balls = PredictionBalls.calibrate(
+            self._results._fit, self._results._folds_with(cv, groups, gap, seed)
+        )
         return self._queries.spread(balls.radii(self._queries.exog, alpha))
 
 

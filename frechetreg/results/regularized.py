@@ -37,12 +37,13 @@ class RegularizedResults(BaseResults):
     _fit: Fit[SpectralRule]
 
     def __init__(self, model: Any, sample: Sample, recipe: Recipe, folds: Folds) -> None:
-        self._recipe, self._tuning_folds = recipe, folds
-        self._tuned = recipe.tune(sample, folds)
-        super().__init__(model, Fit(sample, self._tuned.rule), recipe.method)
-        self._default_groups, self._default_gap = folds.groups, folds.gap
-        if not self.space.flat:
-            self._fit.anchors(self._tuned.rule.components.mean[None])  # So that `converged` means something.
+        self._recipe, self._tuned = recipe, recipe.tune(sample, folds)
+        super().__init__(model, Fit(sample, self._tuned.rule), recipe.method, folds)
+        self._fit.solve_once(self._components.mean)
+
+    def _retuned(self, positions: Array) -> Fit[Any]:
+        sample = self._fit.sample.select(positions)
+        return Fit(sample, self._recipe.tune(sample, self._folds.within(positions)).rule)
 
     def summary(self) -> "Summary":
         """The fit on one page, as text, HTML, LaTeX or CSV."""

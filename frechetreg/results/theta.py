@@ -20,7 +20,13 @@ RANK_TEST_LEVEL = 0.05
 CURVED_ROWS_SCORED = 50
 
 
-def cross_validate_directions(fit: Fit[ThetaRule], folds: Folds) -> Array:
+def tune_threshold(fit: Fit[ThetaRule], folds: Folds) -> tuple[Spectrum, Array]:
+    """Θ at the threshold of least held-out error, and the error for each number of directions kept."""
+    errors = _held_out_errors(fit, folds)
+    return fit.rule.spectrum.keeping(int(errors.argmin())), errors
+
+
+def _held_out_errors(fit: Fit[ThetaRule], folds: Folds) -> Array:
     """Mean squared held-out distance when Θ keeps 0, 1, ... directions, up to its numerical rank."""
     sample, counts = fit.sample, range(fit.rule.spectrum.numerical_rank + 1)
     totals = np.zeros(len(counts) + 1)

@@ -25,12 +25,26 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array, as_floats, refuse_nonfinite, squared_norms
-from frechetreg.exceptions import ConvergenceWarning, InputError, UnavailableError, listing, warn
+from frechetreg.exceptions import (
+    ConvergenceWarning,
+    InputError,
+    UnavailableError,
+    check_count,
+    check_number,
+    listing,
+    warn,
+)
 from frechetreg.groups import Groups
 
 TOL = 1e-10
 MAXITER = 200
 SUBSAMPLES = 25
+
+
+def check_solver(tol: Any, maxiter: Any) -> None:
+    """Raise unless these can tell a solver when to stop."""
+    check_number("tol", tol, 0, 1)
+    check_count("maxiter", maxiter, 1)
 
 
 @dataclass(frozen=True)
@@ -150,6 +164,7 @@ class Space(ABC):
         -------
         One object, or k of them for (k, n) weights.
         """
+        check_solver(tol, maxiter)
         space, points = self._read_points(objects)
         given = np.ones(len(points)) if weights is None else as_floats(weights, "weights")
         if given.ndim not in (1, 2) or given.shape[-1] != len(points):

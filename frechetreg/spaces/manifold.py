@@ -1,12 +1,10 @@
 """Curved spaces: everything that follows from an exponential map and its inverse."""
 
 from abc import abstractmethod
-from numbers import Integral, Real
 
 import numpy as np
 
 from frechetreg.arrays import Array, chunks, progress, squared_norms
-from frechetreg.exceptions import InputError
 from frechetreg.spaces.base import Means, Space
 from frechetreg.spaces.newton import EPSILON, WORKING_CELLS, Expansion, Objective, solve_definite
 
@@ -90,8 +88,6 @@ class Manifold(Space):
 
 def solve_in_chunks(objective: Objective, weights: Array, tol: float, maxiter: int) -> Means:
     """Means for (k, n) weights, a few queries at a time."""
-    if not (isinstance(tol, Real) and 0 <= tol < 1 and isinstance(maxiter, Integral) and maxiter > 0):
-        raise InputError(f"tol must be in [0, 1) and maxiter a positive integer, not {tol!r}, {maxiter!r}.")
     parts = []
     for rows in progress(chunks(len(weights), objective.cells, WORKING_CELLS), "Fréchet means"):
         found = objective.solve(weights[rows], tol, maxiter)

@@ -47,6 +47,11 @@ class GlobalRule(WeightRule):
         design = Design.learn(training, origin, gram if tall else None)
         return GlobalRule(design, offset, design.whitening.T @ cross)
 
+    @staticmethod
+    def design_of(block: Block) -> Design:
+        """The predictors' basis alone, at the cost of a fit to one coordinate."""
+        return GlobalRule.learn(block.with_points(block.points[:, :1])).design
+
     def refit(self, training: Rows) -> "GlobalRule":
         return GlobalRule.learn(training)
 

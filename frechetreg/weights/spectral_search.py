@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array, progress
-from frechetreg.exceptions import InputError
 from frechetreg.folds import Folds
 from frechetreg.rows import Block
 from frechetreg.weights.spectral import SpectralRule, Standardised
@@ -19,9 +18,7 @@ class Scored(Protocol):
 
 
 def held_out_errors(candidates: Scored, block: Block, folds: Folds) -> FoldErrors:
-    pairs = [(train, test) for train, test in folds if len(train) and len(test)]
-    if not pairs:
-        raise InputError("No fold has rows both to train and to test on. Give another cv.")
+    pairs = list(folds)
     squares = [
         candidates.squares(Standardised.of(block.take(train)), block.take(test))
         for train, test in progress(pairs, "Tuning")
