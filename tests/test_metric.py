@@ -99,3 +99,23 @@ def test_limits():
     space, points = sized(gap, [0, 1])
     with pytest.raises(UnavailableError, match="confidence_radius"):
         space.differential(points, points[None])
+
+
+@pytest.mark.parametrize("in_product", [False, True])
+def test_fits_to_other_objects_or_distances_cannot_be_compared(rng, in_product):
+    x, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+
+    def fit(objects, exog, scale=1):
+        space, objects = fr.Metric(lambda a, b: scale * abs(a - b)), objects.tolist()
+        if in_product:
+            space, objects = fr.Product(space, "euclidean"), (objects, y[:, None])
+        return fr.FrechetOLS(objects, exog, space).fit()
+
+    full, same = fit(y, x), fit(y, x[:, :1])
+    assert full.compare_test(same).df == 1
+    assert len(fr.compare_fits({"full": full, "same": same}, cv=2)) == 2
+    for other in (fit(y[::-1], x[:, :1]), fit(y + 1, x[:, :1]), fit(y, x[:, :1], 2)):
+        with pytest.raises(fr.FrechetError, match="responses"):
+            full.compare_test(other)
+        with pytest.raises(fr.FrechetError, match="responses"):
+            fr.compare_fits({"full": full, "other": other})

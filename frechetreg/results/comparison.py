@@ -103,15 +103,13 @@ def _check_comparable(fits: Mapping[Hashable, BaseResults]) -> None:
             raise InputError(
                 f"{both} were fitted to {len(mine)} and {len(theirs)} rows. Drop incomplete rows before both."
             )
-        if repr(first.space) != repr(other.space):
-            raise InputError(
-                f"{both} measure distance in {first.space!r} and {other.space!r}. Use one space."
-            )
         if not (
-            np.array_equal(mine.points, theirs.points) and np.allclose(_shares(mine), _shares(theirs), atol=0)
+            first.space.holds_same(mine.points, other.space, theirs.points)
+            and np.allclose(_shares(mine), _shares(theirs), atol=0)
         ):
             raise InputError(
-                f"{both} differ in their responses or weights. Fit both to the same rows, in order."
+                f"{both}, in {first.space!r} and {other.space!r}, differ in their metric, responses or "
+                "weights. Fit both in one space to the same rows, in order."
             )
 
 

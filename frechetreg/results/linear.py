@@ -268,10 +268,10 @@ class FrechetResults(BaseResults):
                 f"The models were fitted to {len(mine)} and {len(theirs)} rows. "
                 "Drop incomplete rows before fitting either."
             )
-        same_space = repr(self.space) == repr(restricted.space)
+        space, other = self.space, restricted.space
 
         def side_by_side(large: Block, small: Block) -> Block:
-            same_responses = same_space and np.array_equal(large.points, small.points)
+            same_responses = space.holds_same(large.points, other, small.points)
             if not (same_responses and np.array_equal(large.raw_weights, small.raw_weights)):
                 raise InputError(
                     "The models differ in their responses, space or weights. Change only the predictors."

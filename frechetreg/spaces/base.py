@@ -116,6 +116,8 @@ class Space(ABC):
     object_ndim: ClassVar[int] = 1
     #: Length of the tuple that holds the objects, or 0 if they are one array.
     n_parts: int = 0
+    #: The space of each member of that tuple, where they differ.
+    parts: tuple["Space", ...] = ()
     #: A text response is read as one indicator column a level.
     reads_categories: ClassVar[bool] = False
     #: The kinds of `plot_fit` that suit the space, best first. Panels of entries are always on offer.
@@ -209,6 +211,10 @@ class Space(ABC):
         if other.shape != self.shape:
             raise InputError(f"Objects of shape {other.shape} cannot be compared with shape {self.shape}.")
         return points
+
+    def holds_same(self, points: Array, other: "Space", theirs: Array) -> bool:
+        """Are these points the same objects, under the same metric, as `theirs` are in `other`?"""
+        return repr(self) == repr(other) and np.array_equal(points, theirs)
 
     def _read_points(self, objects: Any) -> tuple[Self, Array]:
         space, entries = self.read(objects)

@@ -104,6 +104,18 @@ class Metric(Space):
         self._pool += other._pool
         return points + len(self._pool) - len(other._pool)
 
+    def holds_same(self, points: Array, other: Space, theirs: Array) -> bool:
+        # Objects need not support ==, and two functions can share a name, so the distances decide.
+        if not isinstance(other, Metric) or len(points) != len(theirs):
+            return False
+        places, others = self._places(points), other._places(theirs)
+        squares = self._squares[np.ix_(places, places)]
+        if not np.allclose(squares, other._squares[np.ix_(others, others)], atol=SLACK**2 * squares.max()):
+            return False
+        pairs = zip(self.assemble(points), other.assemble(theirs), strict=True)
+        slack = SLACK * np.sqrt(squares.max())
+        return all(a is b or self.function(a, b) <= slack for a, b in pairs)
+
     def assemble(self, entries: Array, index: pd.Index | None = None) -> list[Any]:
         return list(map(self.assemble_one, entries))
 

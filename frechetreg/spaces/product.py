@@ -99,6 +99,14 @@ class Product(Space):
     def entry_names(self) -> list[Hashable]:
         return _joined_names([part.entry_names() for part in self.parts])
 
+    def holds_same(self, points: Array, other: Space, theirs: Array) -> bool:
+        if not isinstance(other, Product) or self._points != other._points:
+            return False
+        return all(
+            part.holds_same(points[:, at], twin, theirs[:, at])
+            for part, at, twin in self._each(self._points, other.parts)
+        )
+
     def coordinate_names(self) -> list[Hashable]:
         return _joined_names([part.coordinate_names() for part in self.parts])
 
