@@ -144,3 +144,16 @@ def test_one_tiny_group_does_not_cost_the_power_against_a_change_of_shape(rng):
     results = fr.frechet_ols("a ~ x", readings(rng, [1] + [80, 100] * 10, 0.5), "wasserstein", by="id").fit()
     assert results.global_test().pvalue < 0.01
     assert results.pvalues.iloc[1, 5] < 0.01
+
+
+def test_a_test_is_labelled_by_what_it_assumes(rng):
+    model, groups = fr.FrechetOLS(rng.normal(size=60), rng.normal(size=60)), {"groups": np.arange(60) // 3}
+    tests = {model.fit(cov_type=name).global_test() for name in ("HC0", "HC3", "bootstrap", "fixed_weights")}
+    assert [test.method for test in tests] == ["analytic, independent"]
+    for name, options, label in [
+        ("cluster", groups, "clustered"),
+        ("bootstrap", groups, "clustered"),
+        ("HAC", None, "serial"),
+        ("nonrobust", None, "pooled"),
+    ]:
+        assert model.fit(cov_type=name, cov_kwds=options).global_test().method == f"analytic, {label}"

@@ -48,6 +48,12 @@ class Covariance(ABC):
     def independent(self) -> bool:
         return not self.clustered and self.maxlags is None
 
+    def assumption(self, method: str) -> str:
+        """All that a test by this method takes from the type. Drawn p-values never pool the variances."""
+        if self.independent:
+            return "pooled" if self.pooled and method == "analytic" else "independent"
+        return "clustered" if self.clustered else "serial"
+
     @cached_property
     def _cluster_leverages(self) -> tuple[Array, Array]:
         return leverage.cluster_leverages(self.rows, self.design)

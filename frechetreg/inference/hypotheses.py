@@ -29,7 +29,7 @@ class HypothesisTest:
     statistic, pvalue : float
     df : how many columns of the design, or constraints, are tested
     null : the null hypothesis, in words
-    method : how the p-value was found
+    method : how the p-value was found, and what it takes the rows to be
     """
 
     statistic: float

@@ -214,7 +214,8 @@ class FrechetResults(BaseResults):
         pvalue = float(tests.pvalues([hypothesis], *options)[0])
         if np.isnan(pvalue):
             raise UnavailableError(self._sandwich.blind_spot_note())
-        return HypothesisTest(tests.statistic(hypothesis), pvalue, df, null, f"{options[0]}, {self.cov_type}")
+        method = f"{options[0]}, {self._covariance.assumption(options[0])}"
+        return HypothesisTest(tests.statistic(hypothesis), pvalue, df, null, method)
 
     def global_test(
         self, method: str = "analytic", n_resamples: int = N_RESAMPLES, seed: Any = 0
