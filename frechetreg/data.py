@@ -75,7 +75,7 @@ class ModelData:
     predictors : the design's columns and terms
     index : labels of those rows, or None where input was plain arrays and so is output
     response : the response's name, for a summary
-    n_dropped : rows left out, for missing values or zero weight
+    n_dropped : rows, or under `by` groups, left out for missing values or zero weight
     align : takes a column name, or an array as long as the input was, and the argument's name for
         messages; gives one value for each of `rows`
     groups : under `by`, the readings behind each row

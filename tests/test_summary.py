@@ -85,3 +85,13 @@ def test_typical_values_where_a_term_is_undefined_are_left_out(rng):
     frame["b"] = frame.a - rng.uniform(0.01, 0.1, 40)
     text = str(fr.frechet_ols("y ~ np.log(a - b)", frame).fit().summary())
     assert (text.count("\n  a = "), text.count("\n  b = ")) == (1, 1)
+
+
+def test_dropped_rows_and_groups_are_named_and_counted(rng):
+    x = np.append(np.nan, rng.normal(size=11))
+    wide = {"y": rng.normal(size=12), "x": x}
+    long = {"y": rng.normal(size=120), "x": x.repeat(10), "unit": np.arange(120) // 10}
+    assert "1 row was dropped" in str(fr.frechet_ols("y ~ x", wide).fit().summary())
+    assert "1 group was dropped" in str(
+        fr.frechet_ols("y ~ x", long, "wasserstein", by="unit").fit().summary()
+    )

@@ -63,5 +63,5 @@ def describe_groups(groups: Grouped, keys: list[Column], n: int) -> str:
     return (
         f"{total:,} readings in {len(sizes):,} groups{' by ' + names if names else ''} "
         f"({f'{sizes[0]:,} each' if sizes.min() == sizes.max() else spread})"
-        + (f"; {n - total:,} more were dropped." if total < n else ".")
+        + (f"; {n - total:,} more {'was' if n - total == 1 else 'were'} dropped." if total < n else ".")
     )

@@ -44,7 +44,9 @@ def input_notes(results: BaseResults) -> list[str]:
     data = results._data
     notes = [results.space.describe(), *data.notes]
     if data.n_dropped:
-        notes.append(f"{data.n_dropped:,} rows were dropped for missing values or zero weight.")
+        unit = "row" if data.groups is None else "group"
+        count = f"1 {unit} was" if data.n_dropped == 1 else f"{data.n_dropped:,} {unit}s were"
+        notes.append(f"{count} dropped for missing values or zero weight.")
     if not results.converged:
         notes.append("Some fits did not converge. Raise maxiter.")
     return [note for note in notes if note]
