@@ -225,3 +225,10 @@ def test_bad_arguments_are_named(rng, options, message):
     x, y, _ = collinear(rng)
     with pytest.raises(fr.FrechetError, match=message):
         fit(y, x, **options)
+
+
+def test_thetas_matrix_holds_the_slopes_of_the_quantiles(rng):
+    x = rng.normal(size=(40, 2))
+    quantiles = np.linspace(-1, 1, 25) + x @ [[2.0], [-1.0]]
+    results = fr.FrechetOLS(quantiles, x, "wasserstein").fit_regularized("ridge", alpha=0)
+    np.testing.assert_allclose(results.theta.matrix, np.tile([[2.0], [-1.0]], 25))

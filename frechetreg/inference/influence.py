@@ -122,7 +122,7 @@ class LinearEstimates(Estimates):
         return 1 / (squared_norms(self.functionals) * self.fit.sample.typical_weight)
 
     def in_view(self, tangents: Array) -> Array:
-        space: Any = self.fit.sample.space
+        space = self.fit.sample.space
         if self.view == "entries":
             return space.differential(self.anchors, tangents)
         scale = space.coordinate_scale() if self.view == "coefficients" else 1.0

@@ -64,7 +64,7 @@ class RegularizedResults(BaseResults):
     @cached_property
     def params(self) -> Any:
         """(p, q) coefficients, `Intercept` first. Collinear columns share an effect; a constant one has 0."""
-        space: Any = self.space
+        space = self.space
         if not space.flat:
             raise UnavailableError(
                 f"{space!r} is not flat, so the fit has no coefficients. Compare predict() at two settings."
@@ -77,9 +77,10 @@ class RegularizedResults(BaseResults):
     @cached_property
     def theta(self) -> RegularizedTheta:
         """Each direction's strength and the share retained, and the effective rank."""
-        space: Any = self.space
+        space = self.space
         labels = self._data.predictors.names, space.coordinate_names() if space.flat else None
-        return RegularizedTheta(self._fit.rule, None if self._data.index is None else labels)
+        scale = space.coordinate_scale() if space.flat else 1.0
+        return RegularizedTheta(self._fit.rule, scale, None if self._data.index is None else labels)
 
     @cached_property
     def df_model(self) -> float:

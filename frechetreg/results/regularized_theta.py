@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from frechetreg.arrays import Array
 from frechetreg.weights.spectral import SpectralRule
 
 
@@ -21,8 +22,8 @@ class RegularizedTheta:
     effective_rank : the sum of the shares
     """
 
-    def __init__(self, rule: SpectralRule, labels: Any) -> None:
-        self._rule, self._labels = rule, labels
+    def __init__(self, rule: SpectralRule, scale: Array | float, labels: Any) -> None:
+        self._rule, self._scale, self._labels = rule, scale, labels
         components = rule.components
         passed, basis = np.linalg.eigh(rule.smoother)
         passed[passed < 1e-14 * passed.max(initial=0)] = 0
@@ -37,8 +38,8 @@ class RegularizedTheta:
 
     @cached_property
     def matrix(self) -> Any:
-        """(m, q) the slopes that the filter leaves, in the space's fixed coordinates."""
-        slopes = self._rule.coefficients()[1:]
+        """(m, q) the slopes that the filter leaves: those of `params`, or else of the fixed coordinates."""
+        slopes = self._rule.coefficients()[1:] / self._scale
         return slopes if self._labels is None else pd.DataFrame(slopes, *self._labels)
 
     @cached_property

@@ -251,6 +251,18 @@ class Space(ABC):
         columns, rows = np.tril_indices(min(limit, self.shape[0]))
         return (rows * self.shape[0] + columns)[:limit]
 
+    def coordinate_names(self) -> list[Hashable]:
+        """In a flat space, a name for each coordinate, as the columns of `params`."""
+        return self.entry_names()
+
+    def coordinate_scale(self) -> Array | float:
+        """Coordinates divided by this are in the units that coefficients are reported in."""
+        return 1.0
+
+    def featured_coordinates(self, limit: int) -> Array:
+        """Positions of at most `limit` coordinates whose coefficients a summary shows."""
+        return self.featured_entries(limit)
+
     def describe(self) -> str:
         """One sentence for a summary's notes: what the entries and any coefficients are."""
         return ""
@@ -336,18 +348,6 @@ class FlatSpace(Space):
     @abstractmethod
     def from_coordinates(self, points: Array) -> Array:
         """Entries for coordinates: the inverse of `encode`."""
-
-    def coordinate_names(self) -> list[Hashable]:
-        """A name for each coordinate, as the columns of `params`."""
-        return self.entry_names()
-
-    def coordinate_scale(self) -> Array | float:
-        """Coordinates divided by this are in the units that coefficients are reported in."""
-        return 1.0
-
-    def featured_coordinates(self, limit: int) -> Array:
-        """Positions of at most `limit` coordinates whose coefficients a summary shows."""
-        return self.featured_entries(limit)
 
     def decode(self, anchors: Array) -> Array:
         return self.from_coordinates(self.project(anchors))

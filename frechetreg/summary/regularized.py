@@ -61,7 +61,7 @@ def _means(results: RegularizedResults, labels: list[str], exog: Any) -> Table:
 
 
 def _coefficients(results: RegularizedResults) -> Table:
-    space: Any = results.space
+    space = results.space
     rule, terms, responses = results._fit.rule, results.model.exog_names, space.coordinate_names()
     shown = space.featured_coordinates(MAX_RESPONSES)
     values = rule.coefficients(shown)
