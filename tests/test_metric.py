@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist, euclidean, pdist
 
+import frechetreg as fr
 from frechetreg.exceptions import ConvergenceWarning, FrechetError, SizeError, UnavailableError
 from frechetreg.spaces import Metric
 from frechetreg.spaces.base import MAXITER, TOL
