@@ -48,6 +48,7 @@ nav:
   - Evidence:
       - method.md
       - calibration.md
+      - accuracy.md
       - spaces/solvers.md
       - paper_study.md
       - speed.md
