@@ -18,8 +18,10 @@ from frechetreg.inference.units import UnitScores
 from frechetreg.rows import Block
 from frechetreg.spaces.base import Means
 
-#: A fit's noise cannot be measured if rows with leverage 1, or one cluster, carry this share of it.
-BLIND_SHARE = 0.999
+#: A fit's noise cannot be measured if rows with leverage 1 carry more than this share of it.
+MAX_SATURATED_SHARE = 0.001
+#: Nor if one cluster carries more than this.
+MAX_CLUSTER_SHARE = 0.999
 
 
 class LocalScores(Scores):
@@ -55,9 +57,11 @@ class LocalEstimates(LinearEstimates):
             shares = np.square(windows.weights)
             total = np.where(windows.determined, shares.sum(axis=1), 1)
             alone = (shares * (squared_norms(windows.basis) > 1 - 1e-6)).sum(axis=1)
-            unseen = alone > (1 - BLIND_SHARE) * total
+            unseen = alone > MAX_SATURATED_SHARE * total
             if clusters is not None:
-                unseen |= sum_by(clusters, shares.T, clusters.max() + 1).max(axis=0) > BLIND_SHARE * total
+                unseen |= (
+                    sum_by(clusters, shares.T, clusters.max() + 1).max(axis=0) > MAX_CLUSTER_SHARE * total
+                )
             size[part], blind[part] = 1 / total, unseen | ~windows.determined
         return size, blind
 

@@ -4,18 +4,19 @@ import numpy as np
 
 from frechetreg.arrays import Array, chunks, seeded
 from frechetreg.exceptions import UnavailableError, check_number
-from frechetreg.inference.influence import Estimates, LinearEstimates
+from frechetreg.inference.influence import LinearEstimates
 from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, run_batches
 from frechetreg.inference.sandwich import Sandwich
 
 
-def bootstrap_radii(estimates: Estimates, sandwich: Sandwich, alpha: float) -> Array:
+def bootstrap_radii(estimates: LinearEstimates, sandwich: Sandwich, alpha: float) -> Array:
     """(k,) the 1 − alpha quantile of the distance from each fit to its bootstrap refits."""
     check_number("alpha", alpha, 0, 1)
     covariance = sandwich.covariance
-    if not isinstance(estimates, LinearEstimates) or covariance.maxlags is not None:
+    if covariance.maxlags is not None:
         raise UnavailableError(
-            "In this space, confidence balls need a global model with independent rows or clusters."
+            "In this space, confidence balls come from resampling rows or clusters, which cannot follow "
+            "cov_type='HAC'. Use cov_type='cluster', with runs of consecutive rows as the groups."
         )
     space, block, options = estimates.fit.sample.space, estimates.fit.sample.block, covariance.options
     entropy = int(seeded(options.get("seed", 0)).integers(2**63))

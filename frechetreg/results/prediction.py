@@ -9,7 +9,7 @@ import pandas as pd
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, check_number
 from frechetreg.inference.conformal import PredictionBalls
-from frechetreg.inference.influence import Differences, Estimates, Mapped
+from frechetreg.inference.influence import Differences, Estimates, LinearEstimates, Mapped
 from frechetreg.inference.metric_balls import bootstrap_radii
 from frechetreg.results.queries import Queries
 from frechetreg.spaces.base import Spread
@@ -131,7 +131,7 @@ class Prediction(_Uncertain):
         return self._results._estimates(self._queries.exog, self._centres, "entries")
 
     @cached_property
-    def _tangents(self) -> Estimates:
+    def _tangents(self) -> LinearEstimates:
         return self._results._estimates(self._queries.exog, self._centres, "tangents")
 
     @cached_property
