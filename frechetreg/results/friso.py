@@ -11,7 +11,8 @@ from frechetreg.data import ModelData, Term
 from frechetreg.exceptions import InputError
 from frechetreg.fitting import Fit, Sample
 from frechetreg.results.regularized import RegularizedResults
-from frechetreg.weights.friso import FrisoRule, Selector
+from frechetreg.results.regularized_recipe import friso_selector
+from frechetreg.weights.friso import FrisoRule
 from frechetreg.weights.friso_solver import MAX_BUDGET
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def friso_path(data: ModelData, sample: Sample, budgets: Any) -> FrisoPath:
     if given.ndim != 1 or not len(given) or not ((given >= 0) & (given <= MAX_BUDGET)).all():
         raise InputError(f"budgets must be a list of numbers from 0 to {MAX_BUDGET:g}, such as [0.5, 1, 2].")
     ascending, order = np.unique(given, return_inverse=True)
-    selector = Selector.of(sample, [term.columns for term in data.predictors.terms])
+    selector = friso_selector(sample, data.predictors.terms)
     objective, solutions = selector.solve(sample.coordinates, ascending)
     allowances = objective.by_column(np.array([solution.allowances for solution in solutions]))[order]
     values = np.array([solution.value for solution in solutions])[order]

@@ -19,6 +19,12 @@ from frechetreg.weights.spectral_search import Tuned, tune
 SETTINGS = {"spectral": None, "ridge": "alpha", "pcr": "n_components", "friso": "budget"}
 
 
+def friso_selector(sample: Sample, terms: list[Term]) -> Selector:
+    """FRiSO's solver for these terms, which projects its fits where the space is flat."""
+    project = sample.space.project if sample.space.flat else None
+    return Selector([term.columns for term in terms], project, sample.maxiter)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """A method, and the value that fixes its tuning or None to cross-validate it."""
@@ -48,9 +54,7 @@ class Recipe:
         if len(block) < 2:
             raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
         if self.method == "friso":
-            return tune_budget(
-                Selector.of(sample, [term.columns for term in self.terms]), block, folds, self.value
-            )
+            return tune_budget(friso_selector(sample, self.terms), block, folds, self.value)
         fixed = None if self.value is None else np.array([self.value])
         needed = folds if fixed is None else None
         if self.method == "ridge":

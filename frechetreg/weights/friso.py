@@ -8,7 +8,6 @@ import pandas as pd
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.exceptions import ConvergenceWarning, listing, warn
-from frechetreg.fitting import Sample
 from frechetreg.folds import Folds
 from frechetreg.rows import Block, Rows
 from frechetreg.weights.friso_objective import Objective, Projection
@@ -30,10 +29,6 @@ class Selector:
     terms: Sequence[Sequence[int]]
     project: Projection | None
     maxiter: int
-
-    @classmethod
-    def of(cls, sample: Sample, terms: Sequence[Sequence[int]]) -> "Selector":
-        return cls(terms, sample.space.project if sample.space.flat else None, sample.maxiter)
 
     def solve(self, training: Rows, budgets: Array) -> tuple[Objective, list[Solution]]:
         """One solution for each of the ascending budgets."""

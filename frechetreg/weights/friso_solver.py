@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from frechetreg.arrays import Array
-from frechetreg.spaces.base import MAXITER, TOL
 from frechetreg.weights.friso_objective import Objective, Trial
 
+#: By default, steps end once they gain this share of the objective, or after this many for one budget.
+LEAST_GAIN, MAX_STEPS = 1e-10, 200
 #: Past this the ridge system loses too many digits, and the fit is least squares anyway.
 MAX_BUDGET = 1e9
 #: The objective is not convex, so every path starts where it nearly is, and grows by at most this factor.
@@ -29,7 +30,7 @@ class Solution:
 
 
 def follow_path(
-    objective: Objective, budgets: Iterable[float], tol: float = TOL, maxiter: int = MAXITER
+    objective: Objective, budgets: Iterable[float], tol: float = LEAST_GAIN, maxiter: int = MAX_STEPS
 ) -> Iterator[Solution]:
     """The minimiser for each of the ascending budgets, started from those before it."""
     nothing = objective.at(np.zeros(len(objective.terms)))
