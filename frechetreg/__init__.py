@@ -2,8 +2,8 @@
 
 from frechetreg import datasets
 from frechetreg.exceptions import ConvergenceWarning, FrechetError, FrechetWarning
-from frechetreg.inference.anova import frechet_anova
-from frechetreg.inference.change_point import change_point
+from frechetreg.group_tests.anova import frechet_anova
+from frechetreg.group_tests.change_point import change_point
 from frechetreg.local import FrechetLocal, frechet_local
 from frechetreg.model import FrechetOLS, frechet_ols
 from frechetreg.results.comparison import compare_fits

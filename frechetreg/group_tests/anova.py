@@ -10,8 +10,8 @@ import scipy
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.exceptions import InputError, UnavailableError, listing
 from frechetreg.fitting import Sample
+from frechetreg.group_tests.permutations import TIED, flattened, permutation_pvalue
 from frechetreg.inference.hypotheses import HypothesisTest
-from frechetreg.inference.permutations import TIED, flattened, permutation_pvalue
 from frechetreg.inference.resampling import N_RESAMPLES
 from frechetreg.inputs import read_arrays
 from frechetreg.spaces import Space, as_space

@@ -10,7 +10,7 @@ import pandas as pd
 from frechetreg.arrays import Array, chunks, progress, squared_norms
 from frechetreg.exceptions import InputError, check_number
 from frechetreg.fitting import SOLVE_CELLS, Sample
-from frechetreg.inference.permutations import TIED, flattened, permutation_pvalue
+from frechetreg.group_tests.permutations import TIED, flattened, permutation_pvalue
 from frechetreg.inference.resampling import N_RESAMPLES
 from frechetreg.inputs import read_arrays
 from frechetreg.spaces import Space, as_space

@@ -1,0 +1,1 @@
+"""Tests that take objects and no model: ANOVA and change points."""
