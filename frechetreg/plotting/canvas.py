@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, InputTypeError, SizeError, listing
-from frechetreg.summary.escaping import plain
+from frechetreg.wording import shortened
 
 #: Okabe and Ito's colours, which stay distinct under each kind of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,8 +29,7 @@ MAX_PANELS = 36
 
 def text(name: object, limit: int = 40) -> str:
     """A user's name or value, shortened, with no `$` left to start mathematics."""
-    line = plain(name)
-    return (line if len(line) <= limit else f"{line[: limit - 1]}…").replace("$", r"\$")
+    return shortened(name, limit).replace("$", r"\$")
 
 
 def level(alpha: float) -> str:

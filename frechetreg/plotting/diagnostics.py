@@ -11,7 +11,7 @@ from frechetreg.arrays import Array
 from frechetreg.plotting.canvas import BLUE, DOTS, GREY, PALETTE, Canvas, text
 from frechetreg.results.linear import FrechetResults
 from frechetreg.rows import spaced_positions
-from frechetreg.summary.sections import value_text
+from frechetreg.wording import value_text
 
 MAX_POINTS = 5000
 #: Rows from which the main direction and the residuals' dimension are estimated.

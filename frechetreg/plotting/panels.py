@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from frechetreg.plotting.canvas import BAND, BLUE, DOTS, GREY, Canvas, level, name_ticks, positions_of, text
 from frechetreg.plotting.sweep import Sweep, Variable
-from frechetreg.summary.sections import value_text
+from frechetreg.wording import value_text
 
 MAX_ENTRIES = 6
 

@@ -17,7 +17,7 @@ from frechetreg.plotting.canvas import PALETTE, RAMP, text
 from frechetreg.results.base import BaseResults
 from frechetreg.results.prediction import Prediction
 from frechetreg.rows import Block, spaced_positions
-from frechetreg.summary.sections import value_text
+from frechetreg.wording import value_text
 
 MAX_POINTS = 2000
 MAX_VALUES = 100

@@ -32,11 +32,6 @@ _LATEX = str.maketrans(
 _NUMBER = re.compile(r"[+-]?(\d[\d,]*\.?\d*(e[+-]?\d+)?|inf)")
 
 
-def plain(text: object) -> str:
-    """On one line, without control characters."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", str(text))
-
-
 def latex(text: str) -> str:
     return text.translate(_LATEX)
 

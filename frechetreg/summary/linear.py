@@ -14,6 +14,7 @@ from frechetreg.results.linear import FrechetResults
 from frechetreg.results.prediction import Prediction
 from frechetreg.summary import sections
 from frechetreg.summary.page import Summary, Table, number, pvalue
+from frechetreg.wording import shortened
 
 MAX_COEFFICIENT_ROWS = 28
 MAX_RESPONSES = 5
@@ -56,8 +57,8 @@ def summarise(results: FrechetResults, alpha: float) -> Summary:
 def _facts(results: FrechetResults) -> Table:
     affordable, tests = sections.affordable(results), results._tests
     left = [
-        ("Dep. Variable:", sections.shortened(results._data.response)),
-        ("Space:", sections.shortened(repr(results.space))),
+        ("Dep. Variable:", shortened(results._data.response)),
+        ("Space:", shortened(repr(results.space))),
         ("Method:", results.method),
         ("No. Observations:", str(results.nobs)),
         ("Df Model, Residuals:", f"{results.df_model}, {results.df_resid}"),
@@ -106,7 +107,7 @@ def _coefficients(results: FrechetResults, alpha: float) -> Table:
         for position, term in enumerate(terms):
             value, se, ratio, chance = (column[position, response] for column in columns)
             edges = number(value - critical * se), number(value + critical * se)
-            name = "" if position else sections.shortened(responses[response])
+            name = "" if position else shortened(responses[response])
             rows.append(
                 [
                     name,

@@ -7,6 +7,7 @@ from frechetreg.results.local import LocalPrediction, LocalResults
 from frechetreg.summary import sections
 from frechetreg.summary.page import Summary, Table, number
 from frechetreg.weights.local import MAX_PAIRS
+from frechetreg.wording import shortened
 
 
 def summarise(results: LocalResults, alpha: float) -> Summary:
@@ -34,8 +35,8 @@ def summarise(results: LocalResults, alpha: float) -> Summary:
 
 def _facts(results: LocalResults, affordable: bool) -> Table:
     left = [
-        ("Dep. Variable:", sections.shortened(results._data.response)),
-        ("Space:", sections.shortened(repr(results.space))),
+        ("Dep. Variable:", shortened(results._data.response)),
+        ("Space:", shortened(repr(results.space))),
         ("Method:", results.method),
         ("No. Observations:", str(results.nobs)),
         ("Df Model, Residuals:", f"{results.df_model:.1f}, {results.df_resid:.1f}"),
@@ -56,7 +57,7 @@ def _bandwidths(results: LocalResults) -> Table:
     exog = results._fit.sample.block.exog
     columns = np.column_stack([results._fit.rule.bandwidth, exog.min(axis=0), exog.max(axis=0)])
     rows = [
-        [sections.shortened(name), *map(number, values)]
+        [shortened(name), *map(number, values)]
         for name, values in zip(results._data.predictors.names, columns, strict=True)
     ]
     title = "Bandwidth, as given" if results.cv_curve is None else "Bandwidth, by cross-validation"

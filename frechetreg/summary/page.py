@@ -12,6 +12,7 @@ import pandas as pd
 from statsmodels.iolib import summary, table
 
 from frechetreg.summary import escaping
+from frechetreg.wording import plain, shortened
 
 MIN_WIDTH = 78
 MAX_CELL = 60
@@ -32,8 +33,7 @@ def pvalue(value: float) -> str:
 
 
 def _cell(value: object) -> str:
-    text = escaping.plain(value)
-    return text if len(text) <= MAX_CELL else f"{text[: MAX_CELL - 1]}…"
+    return shortened(value, MAX_CELL)
 
 
 class Table(table.SimpleTable):
@@ -49,7 +49,7 @@ class Table(table.SimpleTable):
         rows: Sequence[Sequence[object]],
         align: str | None = None,
     ) -> None:
-        self.heading = escaping.plain(title)
+        self.heading = plain(title)
         self.header = None if header is None else [_cell(name) for name in header]
         self.body = [[_cell(value) for value in row] for row in rows]
         self.align = align or "l".ljust(len(self.body[0]), "r")
@@ -134,7 +134,7 @@ class Summary(summary.Summary):
     def __init__(self, tables: list[Table], notes: Sequence[str]) -> None:
         super().__init__()
         self.tables = tables
-        self.notes = [f"[{position}] {escaping.plain(note)}" for position, note in enumerate(notes, 1)]
+        self.notes = [f"[{position}] {plain(note)}" for position, note in enumerate(notes, 1)]
 
     def __repr__(self) -> str:
         return self.as_text()

@@ -10,6 +10,7 @@ from frechetreg.results.friso import FrisoResults
 from frechetreg.results.regularized import RegularizedResults
 from frechetreg.summary import sections
 from frechetreg.summary.page import Summary, Table, number
+from frechetreg.wording import shortened
 
 MAX_TERMS = 16
 MAX_RESPONSES = 5
@@ -32,8 +33,8 @@ def summarise(results: RegularizedResults) -> Summary:
 
 def _facts(results: RegularizedResults) -> Table:
     left = [
-        ("Dep. Variable:", sections.shortened(results._data.response)),
-        ("Space:", sections.shortened(repr(results.space))),
+        ("Dep. Variable:", shortened(results._data.response)),
+        ("Space:", shortened(repr(results.space))),
         ("Method:", results.method),
         ("No. Observations:", str(results.nobs)),
         ("No. Predictors:", str(len(results._data.predictors.names))),
@@ -75,7 +76,7 @@ def _coefficients(results: RegularizedResults) -> Table:
     if len(largest) < len(slopes):
         omitted.append(f"the {len(largest)} strongest of {len(slopes):,} predictors")
     title = "Coefficients" + (f" ({', '.join(omitted)}; all are in params)" if omitted else "")
-    header = ["", *(sections.shortened(responses[at], 18) for at in shown)]
+    header = ["", *(shortened(responses[at], 18) for at in shown)]
     return Table(title, header, [[terms[at], *map(number, values[at])] for at in (0, *largest)])
 
 

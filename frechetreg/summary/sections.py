@@ -5,12 +5,12 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.results.base import BaseResults
 from frechetreg.results.queries import Queries
 from frechetreg.summary.page import Table, number
+from frechetreg.wording import shortened, value_text
 
 MAX_WIDTH = 96
 MAX_SETTINGS = 8
@@ -26,11 +26,6 @@ def facts_table(title: str, left: Facts, right: Facts) -> Table:
     """Labelled values in two columns."""
     rows = [[a, b, f"  {c}", d] for (a, b), (c, d) in zip_longest(left, right, fillvalue=("", ""))]
     return Table(title, None, rows, "lrlr")
-
-
-def shortened(text: object, limit: int = 34) -> str:
-    text = str(text)
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def affordable(results: BaseResults, fits: int = 1) -> bool:
@@ -50,12 +45,6 @@ def input_notes(results: BaseResults) -> list[str]:
     if not results.converged:
         notes.append("Some fits did not converge. Raise maxiter.")
     return [note for note in notes if note]
-
-
-def value_text(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e15 else f"{value:.4g}"
-    return str(value.round("s")).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
 def typical_queries(results: BaseResults, moves: int = MAX_SETTINGS) -> tuple[list[str], Queries, str]:
