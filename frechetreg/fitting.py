@@ -104,6 +104,21 @@ class Sample:
         )
         return float(squares), float(weight)
 
+    @property
+    def _rounding(self) -> float:
+        """The sum of squared distances that rounding alone can leave."""
+        return float(1e-28 * self.total_squares[1] * np.vdot(self.mean_anchor, self.mean_anchor))
+
+    @property
+    def varies(self) -> bool:
+        return self.total_squares[0] > self._rounding
+
+    def rsquared(self, residual_squares: float) -> float:
+        """For responses that don't vary, 1 if they are fitted exactly and else 0."""
+        if self.varies:
+            return float(1 - residual_squares / self.total_squares[0])
+        return float(residual_squares <= self._rounding)
+
 
 @dataclass(frozen=True)
 class Fit(Generic[Rule]):

@@ -175,14 +175,13 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not queries.known.all():
             return np.nan
         sample = Sample(data.space, data.rows, self.tol, self.maxiter)
-        total, fitted = sample.total_squares[0], self.results_._fit.anchors(queries.exog)
+        fitted = self.results_._fit.anchors(queries.exog)
         if space.numeric and data.space.shape != self.results_.space.shape:
             raise InputError(f"y has objects of shape {data.space.shape}, unlike those that were fitted.")
         if not space.numeric:
             fitted = data.space.encode_like(self.results_.space.assemble(fitted))
         residual = sample.block.raw_weights @ sample.squared_distances(fitted, sample.block)
-        rounding = 1e-28 * sample.total_squares[1] * np.vdot(sample.mean_anchor, sample.mean_anchor)
-        return float(1 - residual / total if total > rounding else residual <= rounding)
+        return sample.rsquared(residual)
 
 
 def _among_fitted_rows(cv: Any, weights: Array | None) -> Any:

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from frechetreg.spaces import Sphere
+
 __all__ = [
     "load_flight_delays",
     "load_flight_networks",
@@ -210,8 +212,8 @@ def load_storms() -> pd.DataFrame:
     array([[ 26.3, -88.6]])
     """
     storms = _read("storms")
-    lat, lon = np.radians(storms["lat"]), np.radians(storms["lon"])
-    return storms.assign(x=np.cos(lat) * np.cos(lon), y=np.cos(lat) * np.sin(lon), z=np.sin(lat))
+    x, y, z = Sphere.from_latlon(storms["lat"], storms["lon"]).T
+    return storms.assign(x=x, y=y, z=z)
 
 
 def load_seattle_weather() -> pd.DataFrame:

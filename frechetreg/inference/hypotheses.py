@@ -116,8 +116,7 @@ class TermTests:
         """The fall in the explained sum of squared distances."""
         if not self.fit.sample.space.flat:
             return self._explained(hypothesis.given + hypothesis.columns) - self._explained(hypothesis.given)
-        effects = self.fit.rule.design.added_span(*hypothesis).T @ self.fit.rule.least_squares.coefficients
-        return float(np.vdot(effects, effects))
+        return self.fit.rule.least_squares.explained(self.fit.rule.design.added_span(*hypothesis))
 
     def pvalues(
         self,

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from frechetreg.arrays import Array, squared_norms
+from frechetreg.rows import spaced_positions
 
 #: Sign flips, and the estimate of the errors' dimension, use at most this many rows or clusters.
 MAX_UNITS = 500
@@ -25,16 +26,26 @@ class FReference(NamedTuple):
         return float(self.mean * scipy.special.fdtri(self.df_num, self.df_den, 1 - alpha))
 
 
+def mean_squared_cosine(gram: Array) -> float | None:
+    """tr(Σ²)/tr(Σ)², the inverse of the errors' dimension, from the inner products of some residuals.
+
+    Only pairs of different rows count, which leaves no bias from short samples. None if there is no pair.
+    """
+    norms = gram.diagonal()
+    pairs = norms.sum() ** 2 - norms @ norms
+    if not pairs > 1e-12 * norms.sum() ** 2:
+        return None
+    return float((np.vdot(gram, gram) - norms @ norms) / pairs)
+
+
 def effective_dimension(gram: Array, count: int, rank: int) -> float:
     """How many independent coordinates the errors act like, from the cosines between some residuals.
 
     `gram` holds their inner products; `count` residuals were left by a design of this `rank`.
     """
-    norms = gram.diagonal()
-    pairs = norms.sum() ** 2 - norms @ norms
-    if not pairs > 1e-12 * norms.sum() ** 2:
+    cosine = mean_squared_cosine(gram)
+    if cosine is None:
         return 1.0
-    cosine = (np.vdot(gram, gram) - norms @ norms) / pairs
     from_fitting = rank / ((count - rank) * (count - 1))
     return max(1.0, (1 - from_fitting) / max(cosine - from_fitting, 1e-5))
 
@@ -42,7 +53,7 @@ def effective_dimension(gram: Array, count: int, rank: int) -> float:
 def spaced_dimension(residuals: Array, rank: int) -> float:
     """`effective_dimension` from evenly spaced rows of (n, q) residuals."""
     count = len(residuals)
-    some = residuals[np.linspace(0, count - 1, min(count, MAX_UNITS)).astype(int)]
+    some = residuals[spaced_positions(count, MAX_UNITS)]
     return effective_dimension(some @ some.T, count, rank)
 
 

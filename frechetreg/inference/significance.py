@@ -52,10 +52,6 @@ class Significance(ABC):
         basis = self.rule.design.orthonormal(block)
         return basis, self.rule.residuals(block, basis)
 
-    def explained(self, span: Array) -> float:
-        effects = span.T @ self.rule.coefficients
-        return float(np.vdot(effects, effects))
-
     @cached_property
     def residual_squares(self) -> float:
         rule = self.rule
@@ -79,7 +75,7 @@ class Significance(ABC):
         spans = [spans[position] for position in testable]
         rounding = NEGLIGIBLE * np.vdot(self.rule.coefficients, self.rule.coefficients)
         if self.residual_squares <= rounding:
-            pvalues[testable] = [self.explained(span) <= rounding for span in spans]
+            pvalues[testable] = [self.rule.explained(span) <= rounding for span in spans]
         elif method == "analytic":
             pvalues[testable] = self._analytic(spans)
         else:
@@ -119,7 +115,7 @@ class RowSignificance(Significance):
         by_f = [span for span in spans if not flip or few_carry(squared_norms(basis @ span))]
         matched = iter(self._f_references(by_f, gram) if by_f else ())
         return [
-            next(matched).pvalue(self.explained(span))
+            next(matched).pvalue(self.rule.explained(span))
             if any(span is other for other in by_f)
             else reference.sign_flip_pvalue(self._form(span))
             for span in spans
@@ -231,7 +227,7 @@ class UnitSignificance(Significance):
         for span in spans:
             scores, shares = self.unit_scores(span, self.sums[1])
             if few_carry(shares):
-                pvalues.append(scores.reference().pvalue(self.explained(span)))
+                pvalues.append(scores.reference().pvalue(self.rule.explained(span)))
             else:
                 pvalues.append(reference.sign_flip_pvalue(self._form(span, scores)))
         return pvalues
@@ -248,7 +244,7 @@ class UnitSignificance(Significance):
         half = coupling @ restricted / 2 - overlaps.transpose(0, 2, 1) @ own
         variance = half.reshape(flat) @ restricted.reshape(flat).T
         variance += variance.T + np.diag(squared_norms(own.reshape(flat)))
-        ratio = self.explained(span) / np.vdot(scores.root, scores.root)
+        ratio = self.rule.explained(span) / np.vdot(scores.root, scores.root)
         return effects.reshape(flat) @ effects.reshape(flat).T - ratio * variance
 
     def _resampled(self, span: Array, method: str, n_resamples: int, seed: Any) -> float:

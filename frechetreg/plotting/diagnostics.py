@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from frechetreg.arrays import Array
+from frechetreg.inference.reference import mean_squared_cosine
 from frechetreg.plotting.canvas import BLUE, DOTS, GREY, PALETTE, Canvas, text
 from frechetreg.results.linear import FrechetResults
 from frechetreg.rows import spaced_positions
@@ -84,11 +85,9 @@ def _main_direction(fitted: Array, residuals: Array) -> Array:
 
 
 def _dimension(residuals: Array) -> float:
-    """tr(Σ)² / tr(Σ²), from pairs of different rows, which leaves no bias from short samples."""
-    gram = residuals @ residuals.T
-    gram /= np.trace(gram) or 1.0
-    own = np.square(gram.diagonal()).sum()
-    return float(np.clip((1 - own) / max(np.square(gram).sum() - own, 1e-12), 1, residuals.shape[1]))
+    """How many independent coordinates they act like."""
+    cosine = mean_squared_cosine(residuals @ residuals.T)
+    return 1.0 if cosine is None else float(np.clip(1 / max(cosine, 1e-12), 1, residuals.shape[1]))
 
 
 def _trend(ax: Axes, across: Array, up: Array) -> None:

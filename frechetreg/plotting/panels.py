@@ -51,9 +51,9 @@ def entries(sweep: Sweep, ax: Any) -> Figure:
                     )
             else:
                 where = x.on_axis(x.places(x.grid))
-                (keys[label],) = panel.plot(where, fits.with_gaps(fitted), color=colour, lw=2, gid="fit")
+                (keys[label],) = panel.plot(where, fits.queries.spread(fitted), color=colour, lw=2, gid="fit")
                 if interval:
-                    lower, upper = (fits.with_gaps(edge[:, entry]) for edge in interval)
+                    lower, upper = (fits.queries.spread(edge[:, entry]) for edge in interval)
                     panel.fill_between(where, lower, upper, color=colour, **BAND)
         _label_x(panel, x)
         is_level = isinstance(names[entry], float)

@@ -20,7 +20,9 @@ def draw_path(sweep: Sweep, ax: Axes, chart: Chart) -> list[tuple[Any, str]]:
         ax.scatter(*chart(observed, places).T, color=sweep.x.colours(places), **DOTS)
     if not sweep.x.discrete:
         curve = sweep.fits(sweep.x.grid)
-        ax.plot(*curve.with_gaps(chart(curve.entries, curve.places)).T, color="black", lw=1.5, gid="path")
+        ax.plot(
+            *curve.queries.spread(chart(curve.entries, curve.places)).T, color="black", lw=1.5, gid="path"
+        )
     fits = sweep.marks
     return [
         (ax.plot(*point, "o", color=colour, mec="black", mew=0.8, ms=6, gid="fit")[0], label)

@@ -16,6 +16,7 @@ from frechetreg.inputs.typical import nearest
 from frechetreg.plotting.canvas import PALETTE, RAMP, text
 from frechetreg.results.base import BaseResults
 from frechetreg.results.prediction import Prediction
+from frechetreg.results.queries import Queries
 from frechetreg.rows import Block, spaced_positions
 from frechetreg.wording import value_text
 
@@ -116,18 +117,12 @@ class Fits:
     colours: Array
     labels: list[str]
     prediction: Prediction
-    #: For each value that was asked for, whether it has a fit.
-    known: Array
+    #: All values that were asked for. Spreading over them breaks a curve where there is no fit.
+    queries: Queries
 
     @property
     def entries(self) -> Array:
         return self.prediction._entries
-
-    def with_gaps(self, values: Array) -> Array:
-        """With NaN rows where there is no fit, so that a curve breaks there."""
-        everywhere = np.full((len(self.known), *values.shape[1:]), np.nan)
-        everywhere[self.known] = values
-        return everywhere
 
 
 @dataclass(frozen=True)
@@ -162,7 +157,8 @@ class Sweep:
         kept = np.flatnonzero(known)
         prediction = results.get_prediction(predictors.frame([rows[j] for j in kept]))
         values, places = [values[j] for j in kept], x.places(values)[kept]
-        return Fits(values, places, x.colours(places), list(map(x.describe, values)), prediction, known)
+        queries = Queries(exog[known], known, None)
+        return Fits(values, places, x.colours(places), list(map(x.describe, values)), prediction, queries)
 
     @cached_property
     def marks(self) -> Fits:

@@ -206,9 +206,7 @@ class BaseResults(Plots, ABC):
     def rsquared(self) -> float:
         """1 − Σd²(Y, fit) / Σd²(Y, Fréchet mean); 1 if all responses are the same."""
         sample = self._fit.sample
-        if self.frechet_variance <= 1e-28 * np.vdot(sample.mean_anchor, sample.mean_anchor):
-            return 1.0
-        return 1 - self.ssr / sample.total_squares[0]
+        return sample.rsquared(self.ssr if sample.varies else 0)
 
     @property
     def rsquared_adj(self) -> float:

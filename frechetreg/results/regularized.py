@@ -10,6 +10,7 @@ from frechetreg.arrays import Array, check_size, squared_norms
 from frechetreg.exceptions import UnavailableError
 from frechetreg.fitting import Fit, Sample
 from frechetreg.folds import Folds
+from frechetreg.inference.reference import mean_squared_cosine
 from frechetreg.results.base import BaseResults
 from frechetreg.results.regularized_recipe import Recipe
 from frechetreg.results.regularized_theta import RegularizedTheta
@@ -93,13 +94,7 @@ class RegularizedResults(BaseResults):
         trace = np.vdot(rule.components.root.T, rule.transfer)
         block = self._fit.sample.coordinates.spaced(NOISE_ROWS)
         residuals = block.whitened(block.points - rule.averages(block.exog))
-        gram = residuals @ residuals.T
-        if not gram.any():
-            return float(trace)
-        gram /= np.trace(gram)
-        # Pairs of different rows give tr(Σ²)/tr(Σ)², the inverse of the noise's dimension.
-        own = np.square(gram.diagonal()).sum()
-        concentration = (np.square(gram).sum() - own) / max(1 - own, 1e-12)
+        concentration = mean_squared_cosine(residuals @ residuals.T) or 0.0
         rank = rule.kept[: min(rule.components.cross.shape)].sum()
         return float(trace + (np.trace(rule.smoother) - trace) * min(1, rank * concentration))
 

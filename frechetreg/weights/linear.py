@@ -60,6 +60,11 @@ class GlobalRule(WeightRule):
         """The global rule on the same rows, which the tests use whatever the estimator."""
         return self
 
+    def explained(self, span: Array) -> float:
+        """The sum of squares that an orthonormal (r, k) span of the design's basis explains."""
+        effects = span.T @ self.coefficients
+        return float(np.vdot(effects, effects))
+
     def intercept_only(self) -> "GlobalRule":
         """The rule that ignores the predictors, whose fit is the Fréchet mean."""
         design = self.design

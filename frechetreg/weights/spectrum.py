@@ -57,6 +57,11 @@ class Spectrum:
         """Θ's singular values."""
         return self.inverse * self.retained + self.eps
 
+    @property
+    def total(self) -> float:
+        """What Θ's weights sum to before they are divided: 1 + the rank retained, and a little for ε."""
+        return 1 + self.values @ self.sigma
+
     def thresholded(self, tau: float) -> "Spectrum":
         """Retaining the directions with 1/σ ≥ tau."""
         return replace(self, retained=(self.sigma > 0) & (self.inverse >= tau), tau=tau)

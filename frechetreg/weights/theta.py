@@ -42,7 +42,7 @@ class ThetaRule(GlobalRule):
 
     def with_spectrum(self, spectrum: Spectrum) -> "ThetaRule":
         """The rule for another threshold on the same directions, with no pass over the rows."""
-        total = 1 + spectrum.values @ spectrum.sigma
+        total = spectrum.total
         shift = spectrum.values[: len(self.shifts)] @ self.shifts / total
         coefficients = self.base.coefficients / total
         coefficients[0] = self.base.coefficients[0] + self.design.root[0, 0] * shift
@@ -57,18 +57,13 @@ class ThetaRule(GlobalRule):
     def least_squares(self) -> GlobalRule:
         return self.base
 
-    @property
-    def total(self) -> float:
-        """What the weights sum to before they are divided: 1 + the rank retained, and a little for ε."""
-        return 1 + self.spectrum.values @ self.spectrum.sigma
-
     def _cross_weights(self, block: Block) -> Array:
         products = _direction_products(self.base, self.spectrum, block)[0]
         return block.weighted(products) @ self.spectrum.values[: len(self.shifts)] / self.design.total_weight
 
     def functional_weights(self, functionals: Array, block: Block) -> Array:
         cross = self.design.mass(functionals) * self._cross_weights(block)
-        return (self.base.functional_weights(functionals, block) + cross) / self.total
+        return (self.base.functional_weights(functionals, block) + cross) / self.spectrum.total
 
     @cached_property
     def _derivative(self) -> CrossTermDerivative:
@@ -116,7 +111,7 @@ class ThetaRule(GlobalRule):
         vectors = (multipliers / roots)[:, :, None] * vectors + block.whitened(
             cross
         ) / self.design.total_weight
-        return np.broadcast_to(roots / self.total, multipliers.shape), vectors
+        return np.broadcast_to(roots / self.spectrum.total, multipliers.shape), vectors
 
     def resampled_weights(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
         weights, determined = self.base.resampled_weights(functionals, training, counts)
@@ -124,7 +119,7 @@ class ThetaRule(GlobalRule):
             resample = replace(training, weights=count * training.raw_weights)
             rule = self.refit(resample)
             replicate += self.design.mass(functionals) * rule._cross_weights(resample)
-            replicate /= rule.total
+            replicate /= rule.spectrum.total
         return weights, determined
 
 
