@@ -17,9 +17,7 @@ from frechetreg.summary.page import Summary, Table, number, pvalue
 from frechetreg.wording import shortened
 
 MAX_COEFFICIENT_ROWS = 28
-MAX_RESPONSES = 5
 MAX_TERMS = 12
-MAX_DIRECTIONS = 6
 HIGH_VIF = 10
 
 _COVARIANCES = {
@@ -57,26 +55,17 @@ def summarise(results: FrechetResults, alpha: float) -> Summary:
 def _facts(results: FrechetResults) -> Table:
     affordable, tests = sections.affordable(results), results._tests
     left = [
-        ("Dep. Variable:", shortened(results._data.response)),
-        ("Space:", shortened(repr(results.space))),
-        ("Method:", results.method),
-        ("No. Observations:", str(results.nobs)),
         ("Df Model, Residuals:", f"{results.df_model}, {results.df_resid}"),
         ("Covariance Type:", results._covariance.describe()),
     ]
-    right = [("Fréchet variance:", number(results.frechet_variance))]
-    if affordable:
-        right[:0] = [
-            ("R-squared:", f"{results.rsquared:.3f}"),
-            ("Adj. R-squared:", f"{results.rsquared_adj:.3f}"),
-        ]
+    right = []
     if results.df_model:
         everything = Hypothesis(list(range(len(results._data.predictors.names))), [])
         if affordable:
             right.append(("Global test statistic:", number(tests.statistic(everything))))
         right.append(("Global test p-value:", pvalue(tests.pvalues([everything])[0])))
         right.append(("Cond. No. (scaled):", number(results.condition_number, 3)))
-    return sections.facts_table("Fréchet Regression Results", left, right)
+    return sections.facts_table("Fréchet Regression Results", results, left, right, affordable)
 
 
 def _means(results: FrechetResults, labels: list[str], typical: Prediction, alpha: float) -> Table:
@@ -98,7 +87,7 @@ def _means(results: FrechetResults, labels: list[str], typical: Prediction, alph
 def _coefficients(results: FrechetResults, alpha: float) -> Table:
     coefficients = results._coefficients
     terms, responses = coefficients.terms[:MAX_COEFFICIENT_ROWS], coefficients.responses
-    room = min(max(MAX_COEFFICIENT_ROWS // len(terms), 1), MAX_RESPONSES)
+    room = min(max(MAX_COEFFICIENT_ROWS // len(terms), 1), sections.MAX_RESPONSES)
     shown = coefficients.space.featured_coordinates(room)
     critical = results._sandwich.critical_value(alpha)
     columns = [coefficients.params, coefficients.se, np.asarray(results.tvalues), np.asarray(results.pvalues)]
@@ -119,12 +108,10 @@ def _coefficients(results: FrechetResults, alpha: float) -> Table:
                     *edges,
                 ]
             )
-    omitted = []
-    if len(shown) < len(coefficients.space.featured_coordinates(room + 1)):
-        omitted.append(f"{len(shown)} of {len(responses):,} responses")
-    if len(terms) < len(coefficients.terms):
-        omitted.append(f"{len(terms)} of {len(coefficients.terms):,} terms")
-    title = "Coefficients" + (f" ({', '.join(omitted)}; all are in params)" if omitted else "")
+    some = (
+        f"{len(terms)} of {len(coefficients.terms):,} terms" if len(terms) < len(coefficients.terms) else None
+    )
+    title = sections.coefficients_title(coefficients.space, room, some)
     groups = results._tests.groups
     chance_name = "P>|t|" if groups is None else f"P at k={common_size(groups.sizes)}"
     header = ["", "", "coef", "std err", "t", chance_name, f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
@@ -146,11 +133,11 @@ def _theta(results: FrechetResults) -> Table:
     theta = results.theta
     rows = [
         [direction, number(sigma), number(inverse), "yes" if retained else "no", pvalue(chance)]
-        for direction, sigma, inverse, retained, chance in theta.table.head(MAX_DIRECTIONS).itertuples()
+        for direction, sigma, inverse, retained, chance in theta.table.head(
+            sections.MAX_DIRECTIONS
+        ).itertuples()
     ]
-    title = "Θ diagnostics" + (
-        f" ({len(rows)} of {len(theta.sigma)} directions)" if len(theta.sigma) > len(rows) else ""
-    )
+    title = sections.theta_title(len(theta.sigma))
     return Table(title, ["direction k", "σ", "singular value", "retained", "P(rank < k)"], rows)
 
 
@@ -212,6 +199,7 @@ def _theta_notes(results: FrechetResults) -> Iterator[str]:
     )
     if theta.cv_errors is not None:
         errors = ", ".join(
-            f"{kept}: {number(error)}" for kept, error in theta.cv_errors.head(MAX_DIRECTIONS + 1).items()
+            f"{kept}: {number(error)}"
+            for kept, error in theta.cv_errors.head(sections.MAX_DIRECTIONS + 1).items()
         )
         yield f"Cross-validated squared distance by directions kept: {errors}."

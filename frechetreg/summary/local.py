@@ -35,22 +35,13 @@ def summarise(results: LocalResults, alpha: float) -> Summary:
 
 def _facts(results: LocalResults, affordable: bool) -> Table:
     left = [
-        ("Dep. Variable:", shortened(results._data.response)),
-        ("Space:", shortened(repr(results.space))),
-        ("Method:", results.method),
-        ("No. Observations:", str(results.nobs)),
         ("Df Model, Residuals:", f"{results.df_model:.1f}, {results.df_resid:.1f}"),
         ("Covariance Type:", results._covariance.describe()),
     ]
-    right = [("Fréchet variance:", number(results.frechet_variance)), ("Kernel:", results.kernel)]
-    if affordable:
-        right[:0] = [
-            ("R-squared:", f"{results.rsquared:.3f}"),
-            ("Adj. R-squared:", f"{results.rsquared_adj:.3f}"),
-        ]
+    right = [("Kernel:", results.kernel)]
     if results.cv_curve is not None:
         right.append(("Cross-validated error:", number(results.cv_curve["cv_error"].min())))
-    return sections.facts_table("Local Fréchet Regression Results", left, right)
+    return sections.facts_table("Local Fréchet Regression Results", results, left, right, affordable)
 
 
 def _bandwidths(results: LocalResults) -> Table:

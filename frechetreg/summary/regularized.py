@@ -13,8 +13,6 @@ from frechetreg.summary.page import Summary, Table, number
 from frechetreg.wording import shortened
 
 MAX_TERMS = 16
-MAX_RESPONSES = 5
-MAX_DIRECTIONS = 6
 
 
 def summarise(results: RegularizedResults) -> Summary:
@@ -33,26 +31,18 @@ def summarise(results: RegularizedResults) -> Summary:
 
 def _facts(results: RegularizedResults) -> Table:
     left = [
-        ("Dep. Variable:", shortened(results._data.response)),
-        ("Space:", shortened(repr(results.space))),
-        ("Method:", results.method),
-        ("No. Observations:", str(results.nobs)),
         ("No. Predictors:", str(len(results._data.predictors.names))),
         ("Effective Df Model:", f"{results.df_model:.1f}"),
     ]
     right = [
-        ("Fréchet variance:", number(results.frechet_variance)),
         ("Effective rank:", f"{results.theta.effective_rank:.2f}"),
         ("Cond. No. (scaled):", number(results.condition_number, 3)),
     ]
-    if sections.affordable(results):
-        right[:0] = [
-            ("R-squared:", f"{results.rsquared:.3f}"),
-            ("Adj. R-squared:", f"{results.rsquared_adj:.3f}"),
-        ]
     if results._tuned.errors is not None:
         right.append(("Least CV error:", number(results._tuned.errors.mean.min())))
-    return sections.facts_table("Regularized Fréchet Regression Results", left, right)
+    return sections.facts_table(
+        "Regularized Fréchet Regression Results", results, left, right, sections.affordable(results)
+    )
 
 
 def _means(results: RegularizedResults, labels: list[str], exog: Any) -> Table:
@@ -64,18 +54,16 @@ def _means(results: RegularizedResults, labels: list[str], exog: Any) -> Table:
 def _coefficients(results: RegularizedResults) -> Table:
     space = results.space
     rule, terms, responses = results._fit.rule, results.model.exog_names, space.coordinate_names()
-    shown = space.featured_coordinates(MAX_RESPONSES)
+    shown = space.featured_coordinates(sections.MAX_RESPONSES)
     values = rule.coefficients(shown)
     slopes = values[1:]
     values /= np.broadcast_to(space.coordinate_scale(), len(responses))[shown]
     effects = np.linalg.norm(slopes, axis=1) * results._fit.sample.block.exog.std(axis=0)
     largest = np.sort(np.argsort(-effects, kind="stable")[:MAX_TERMS]) + 1
-    omitted = []
-    if len(shown) < len(space.featured_coordinates(MAX_RESPONSES + 1)):
-        omitted.append(f"{len(shown)} of {len(responses):,} responses")
-    if len(largest) < len(slopes):
-        omitted.append(f"the {len(largest)} strongest of {len(slopes):,} predictors")
-    title = "Coefficients" + (f" ({', '.join(omitted)}; all are in params)" if omitted else "")
+    some = (
+        f"the {len(largest)} strongest of {len(slopes):,} predictors" if len(largest) < len(slopes) else None
+    )
+    title = sections.coefficients_title(space, sections.MAX_RESPONSES, some)
     header = ["", *(shortened(responses[at], 18) for at in shown)]
     return Table(title, header, [[terms[at], *map(number, values[at])] for at in (0, *largest)])
 
@@ -84,9 +72,9 @@ def _directions(results: RegularizedResults) -> Table:
     table = results.theta.table
     rows = [
         [direction, number(strength), f"{share:.2f}", "yes" if retained else "no"]
-        for direction, strength, share, retained in table.head(MAX_DIRECTIONS).itertuples()
+        for direction, strength, share, retained in table.head(sections.MAX_DIRECTIONS).itertuples()
     ]
-    title = "Θ diagnostics" + (f" ({len(rows)} of {len(table)} directions)" if len(table) > len(rows) else "")
+    title = sections.theta_title(len(table))
     return Table(title, ["direction", "singular value", "share", "retained"], rows)
 
 

@@ -9,12 +9,15 @@ import numpy as np
 from frechetreg.arrays import Array
 from frechetreg.results.base import BaseResults
 from frechetreg.results.queries import Queries
+from frechetreg.spaces import Space
 from frechetreg.summary.page import Table, number
 from frechetreg.wording import shortened, value_text
 
 MAX_WIDTH = 96
 MAX_SETTINGS = 8
 MAX_ENTRIES = 6
+MAX_RESPONSES = 5
+MAX_DIRECTIONS = 6
 HIGH_CONDITION = 30
 #: In a curved space R² and each term test cost about n² × entries. Past this, a summary leaves them out.
 MAX_CURVED_WORK = 4e7
@@ -22,10 +25,36 @@ MAX_CURVED_WORK = 4e7
 Facts = Sequence[tuple[str, str]]
 
 
-def facts_table(title: str, left: Facts, right: Facts) -> Table:
-    """Labelled values in two columns."""
+def facts_table(title: str, results: BaseResults, left: Facts, right: Facts, with_rsquared: bool) -> Table:
+    """Labelled values in two columns: those of every fit, then the estimator's own."""
+    left = [
+        ("Dep. Variable:", shortened(results._data.response)),
+        ("Space:", shortened(repr(results.space))),
+        ("Method:", results.method),
+        ("No. Observations:", str(results.nobs)),
+        *left,
+    ]
+    right = [("Fréchet variance:", number(results.frechet_variance)), *right]
+    if with_rsquared:
+        right[:0] = [
+            ("R-squared:", f"{results.rsquared:.3f}"),
+            ("Adj. R-squared:", f"{results.rsquared_adj:.3f}"),
+        ]
     rows = [[a, b, f"  {c}", d] for (a, b), (c, d) in zip_longest(left, right, fillvalue=("", ""))]
     return Table(title, None, rows, "lrlr")
+
+
+def coefficients_title(space: Space, room: int, some_terms: str | None) -> str:
+    """For a table with `room` for this many responses. `some_terms` says which it has, if not all."""
+    shown, omitted = len(space.featured_coordinates(room)), [some_terms] if some_terms else []
+    if shown < len(space.featured_coordinates(room + 1)):
+        omitted.insert(0, f"{shown} of {len(space.coordinate_names()):,} responses")
+    return "Coefficients" + (f" ({', '.join(omitted)}; all are in params)" if omitted else "")
+
+
+def theta_title(directions: int) -> str:
+    some = f" ({MAX_DIRECTIONS} of {directions} directions)" if directions > MAX_DIRECTIONS else ""
+    return f"Θ diagnostics{some}"
 
 
 def affordable(results: BaseResults, fits: int = 1) -> bool:
