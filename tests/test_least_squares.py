@@ -225,3 +225,15 @@ def test_impossible_requests_are_refused(rng):
 def test_bad_options_are_named(data, options, message):
     with pytest.raises(fr.FrechetError, match=message):
         fr.FrechetOLS(data[1], data[0]).fit(**options)
+
+
+def test_endog_names_are_the_responses_entries():
+    columns = {"a": [0, 1, 3], "b": [2, 1, 1], "x": [0, 1, 2]}
+    assert fr.frechet_ols("b + a ~ x", columns).endog_names == ["b", "a"]
+    assert fr.FrechetOLS(np.eye(3), columns["x"]).endog_names == ["y1", "y2", "y3"]
+    assert fr.FrechetOLS([np.eye(2)] * 3, columns["x"], "spd").endog_names == [
+        "[0, 0]",
+        "[0, 1]",
+        "[1, 0]",
+        "[1, 1]",
+    ]

@@ -98,7 +98,7 @@ class LeftSide:
                 f"{len(self._sizes)}. Write one for each part, as in means + covs or cbind(a, b) + "
                 "cbind(u, v, w), or name a tuple."
             )
-        spaces = getattr(space, "parts", [space] * space.n_parts)
+        spaces = space.parts or (space,) * space.n_parts
         spans = [slice(start, stop) for start, stop in pairwise(accumulate(self._sizes, initial=0))]
         untouched = [
             self.operands[span.start].name

@@ -14,7 +14,7 @@ from frechetreg.inputs.scans import stack
 from frechetreg.inputs.text import check_categories
 from frechetreg.spaces import Space
 
-Labels = Sequence[Hashable] | None
+Names = Sequence[Hashable] | None
 
 
 def join(columns: list[Column], name: str) -> Column:
@@ -56,7 +56,7 @@ def indicators(column: Column, selection: Selection) -> Column:
     return Column(column.name, "number", matrix, levels.tolist())
 
 
-def as_objects(space: Space, columns: list[Column], name: str, selection: Selection) -> tuple[Any, Labels]:
+def as_objects(space: Space, columns: list[Column], name: str, selection: Selection) -> tuple[Any, Names]:
     """The objects of all rows and their labels. Incomplete rows are struck off `selection`."""
     if not space.numeric:
         is_cells = len(columns) == 1 and columns[0].values.ndim == 1
@@ -80,7 +80,7 @@ def read_parts(space: Space, parts: tuple[Any, ...], name: str, selection: Selec
     return sized, entries
 
 
-def as_part(objects: Any, labels: Labels) -> Any:
+def as_part(objects: Any, labels: Names) -> Any:
     """One entry of a tuple response, with its names if it has any."""
     if labels is None or objects.ndim != 2:
         return objects

@@ -9,6 +9,7 @@ from frechetreg.arrays import Array
 from frechetreg.exceptions import UnavailableError
 from frechetreg.plotting.canvas import BAND, BLUE, GREY, Canvas, level, name_ticks, positions_of, text
 from frechetreg.plotting.fit import band_level
+from frechetreg.results.local import LocalResults
 
 MAX_TERMS = 12
 MAX_RESPONSES = 20
@@ -18,7 +19,7 @@ ZERO: dict[str, Any] = {"color": GREY, "lw": 0.8, "zorder": 1}
 
 def plot_coefficients(results: Any, terms: Any, responses: Any, alpha: float | None, ax: Any) -> Figure:
     """See `Plots.plot_coefficients`."""
-    if not hasattr(results, "params"):
+    if isinstance(results, LocalResults):
         raise UnavailableError("A local fit has no coefficients. Use plot_fit().")
     params, space, alpha = np.asarray(results.params), results.space, band_level(results, alpha)
     rows = _rows(results, terms)

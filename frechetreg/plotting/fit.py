@@ -10,6 +10,8 @@ from frechetreg.plotting import directions, distributions, matrices, panels, ter
 from frechetreg.plotting.canvas import positions_of
 from frechetreg.plotting.sweep import MAX_POINTS, Sweep, Variable
 from frechetreg.results.base import BaseResults
+from frechetreg.results.linear import FrechetResults
+from frechetreg.results.local import LocalResults
 from frechetreg.spaces import Space
 
 #: Each kind's drawing, and the sizes of object that it can show; None for any.
@@ -40,7 +42,7 @@ def band_level(results: BaseResults, alpha: float | None) -> float | None:
     """`alpha`, or None if the fit has no standard errors."""
     if alpha is not None:
         check_number("alpha", alpha, 0, 1)
-    return alpha if hasattr(results, "cov_type") and results.space.numeric else None
+    return alpha if isinstance(results, FrechetResults | LocalResults) and results.space.numeric else None
 
 
 def plot_fit(

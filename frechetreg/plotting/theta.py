@@ -10,12 +10,13 @@ from matplotlib.ticker import MaxNLocator
 from frechetreg.arrays import Array
 from frechetreg.exceptions import UnavailableError
 from frechetreg.plotting.canvas import BLUE, FAINT, GREY, RED, Canvas
+from frechetreg.results.local import LocalResults
 from frechetreg.results.theta import Theta
 
 
 def plot_theta(results: Any, ax: Any) -> Figure:
     """See `Plots.plot_theta`."""
-    if not hasattr(results, "theta"):
+    if isinstance(results, LocalResults):
         raise UnavailableError("A local fit has no Θ. Use plot_cv() to see how its bandwidth was chosen.")
     theta = results.theta
     if not theta.singular_values.any():

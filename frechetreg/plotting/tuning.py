@@ -10,6 +10,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 from frechetreg.exceptions import UnavailableError
 from frechetreg.plotting.canvas import BLUE, FAINT, PALETTE, RED, Canvas, text
 from frechetreg.results.friso import FrisoPath
+from frechetreg.results.linear import FrechetResults
 
 
 def plot_cv(results: Any, ax: Any) -> Figure:
@@ -50,12 +51,11 @@ def plot_cv(results: Any, ax: Any) -> Figure:
 
 def _candidates(results: Any) -> tuple[pd.DataFrame, pd.Series]:
     """Each candidate's settings, and its error."""
-    if hasattr(results, "cv_curve"):
-        curve = results.cv_curve
+    if isinstance(results, FrechetResults):
+        errors = None if results._cv_errors is None else results.theta.cv_errors
+        curve = None if errors is None else errors.rename("cv_error").reset_index()
     else:
-        curve = (
-            None if results._cv_errors is None else results.theta.cv_errors.rename("cv_error").reset_index()
-        )
+        curve = results.cv_curve
     if curve is None:
         raise UnavailableError(
             "Nothing in this fit was cross-validated. Leave its tuning at 'cv', or use cv_error()."

@@ -16,7 +16,7 @@ from frechetreg.spaces.matrices import (
 )
 from frechetreg.spaces.matrix_pairs import congruent, pack, unpack
 from frechetreg.spaces.newton import EPSILON, Objective, solve_definite
-from frechetreg.spaces.procrustes import Alignment, Frame, Procrustes, factorise
+from frechetreg.spaces.procrustes import AlignedFactors, Frame, Procrustes, factorise
 
 
 class Bures(CurvedMatrices):
@@ -76,7 +76,7 @@ class Bures(CurvedMatrices):
     def log(self, anchors: Array, points: Array) -> Array:
         states, shortfall = _split(anchors)
         projected = self.project(points.reshape(-1, points.shape[2])).reshape(points.shape)
-        alignment = Alignment(states, factorise(as_matrices(projected)))
+        alignment = AlignedFactors(states, factorise(as_matrices(projected)))
         steps, basis = alignment.logs(), states[:, None, :-1]
         if alignment.frame.null.any():
             # Past the boundary roots count as negative, also for points that are themselves anchors.
@@ -87,7 +87,7 @@ class Bures(CurvedMatrices):
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
         states, _ = _split(anchors)
-        basis, alignment = states[:, :-1], Alignment(states, factorise(as_matrices(points))[None])
+        basis, alignment = states[:, :-1], AlignedFactors(states, factorise(as_matrices(points))[None])
         hessians = alignment.bend(weights).matrix(alignment.frame.stretch)
         diagonals(hessians)[:] += 1
         if alignment.frame.null.any():

@@ -63,7 +63,7 @@ class Frame:
         self.stretch = roots[:, None] / self.unit
 
 
-class Alignment:
+class AlignedFactors:
     """Every point's factor, rotated to lie nearest to every state's."""
 
     def __init__(self, states: Array, factors: Array) -> None:
@@ -121,7 +121,7 @@ class Procrustes(Objective):
     @cached_property
     def _maps(self) -> Array:
         """(n, d²) the linear maps that carry the data's average to each point."""
-        alignment = Alignment(self._base, self.factors)
+        alignment = AlignedFactors(self._base, self.factors)
         steps = alignment.logs()[0]
         return as_rows((steps + steps.mT) / (2 * alignment.frame.unit) + np.eye(steps.shape[-1]))
 
@@ -140,7 +140,7 @@ class Procrustes(Objective):
         count = max(6, min(64, 2**20 // self.cells))
         states = _states(self.factors[0, :: max(1, len(self.traces) // count)])
         lengths = np.sqrt(squared_norms(states[:, -1]))[:, None] + 1e-300
-        return states, Alignment(states, self.factors).values.sum(axis=2) / lengths
+        return states, AlignedFactors(states, self.factors).values.sum(axis=2) / lengths
 
     def restarts(self, states: Array, weights: Array) -> Array:
         """Random matrices, the states with their smaller roots shrunk, and the best of the points."""
@@ -157,7 +157,7 @@ class Procrustes(Objective):
         return starts
 
     def expand(self, states: Array, weights: Array) -> Expansion:
-        alignment = Alignment(states, self.factors)
+        alignment = AlignedFactors(states, self.factors)
         frame, bend = alignment.frame, alignment.bend(weights)
         total, overlaps = squared_norms(frame.roots), alignment.values.sum(axis=-1)
         value = total / 2 - np.vecdot(weights, overlaps)
@@ -265,7 +265,7 @@ class Procrustes(Objective):
         basis, roots = solution.states[:, :-1], solution.states[:, -1]
         matrices, edge = from_eigen(roots**2, basis), (roots == 0).any(axis=1)
         if edge.any():
-            alignment = Alignment(solution.states[edge], self.factors)
+            alignment = AlignedFactors(solution.states[edge], self.factors)
             average = np.einsum("ki,kiab->kab", weights[edge], alignment.logs()) * alignment.frame.null
             shortfall, axes = np.linalg.eigh(average)
             matrices[edge] -= from_eigen(np.minimum(shortfall, 0) ** 2, basis[edge] @ axes)

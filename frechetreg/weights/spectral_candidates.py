@@ -10,7 +10,7 @@ import pandas as pd
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.rows import Block, Rows
 from frechetreg.weights.spectral import Components, SpectralRule, Standardised, standardise
-from frechetreg.weights.spectral_views import View
+from frechetreg.weights.spectral_views import Scaling
 
 RIDGE_PENALTIES = np.append(np.logspace(-10, 4, 113), np.inf)
 
@@ -26,7 +26,7 @@ class HeldOut:
     signal: Array
 
     @classmethod
-    def of(cls, components: Components, test: Block, views: Sequence[View]) -> Iterator["HeldOut"]:
+    def of(cls, components: Components, test: Block, views: Sequence[Scaling]) -> Iterator["HeldOut"]:
         """For gains on each view's components."""
         exog = test.whitened(components.standardised(test.exog))
         points = test.whitened(test.points - components.centre)
@@ -111,7 +111,7 @@ class Filters(Candidates):
 
     def squares(self, training: Standardised, test: Block) -> Array:
         components = Components.learn(training)
-        (held_out,) = HeldOut.of(components, test, [View.plain(components)])
+        (held_out,) = HeldOut.of(components, test, [Scaling.plain(components)])
         return held_out.of_filters(self.filters(components.strengths))
 
     def rule(self, training: Standardised, blend: Blend) -> SpectralRule:

@@ -10,7 +10,7 @@ from frechetreg.arrays import Array, squared_norms
 from frechetreg.rows import Block
 from frechetreg.weights.spectral import Components, SpectralRule, Standardised
 from frechetreg.weights.spectral_candidates import Blend, Candidates, FoldErrors, HeldOut
-from frechetreg.weights.spectral_views import View, importances, pilot_penalty, whitened_signal
+from frechetreg.weights.spectral_views import Scaling, importances, pilot_penalty, whitened_signal
 
 #: Prior weights. The scalings that learn from the response can overfit, so they must earn their place.
 SCALINGS = {"plain": 1.0, "canonical": 2.0, "noise": 1.0, "correlation": 0.1, "slope": 0.02}
@@ -89,11 +89,11 @@ class Denoiser(Candidates):
         shares = self._prior.ravel() * np.exp(-self.nobs * (means - 1) / (TEMPERATURE * overall * paired))
         return shares / shares.sum()
 
-    def _scalings(self, components: Components, training: Standardised) -> list[tuple[View, Array, Array]]:
+    def _scalings(self, components: Components, training: Standardised) -> list[tuple[Scaling, Array, Array]]:
         """For each scaling its view, (F, t) filters and (F, t, max_rank) directions."""
-        penalty, plain = pilot_penalty(components, training), View.plain(components)
+        penalty, plain = pilot_penalty(components, training), Scaling.plain(components)
         views = {
-            name: View.stretched(components, by) for name, by in importances(components, penalty).items()
+            name: Scaling.stretched(components, by) for name, by in importances(components, penalty).items()
         }
         scalings = []
         for name in SCALINGS:
@@ -131,7 +131,7 @@ class Denoiser(Candidates):
         return SpectralRule(components, transfer, smoother, kept.clip(0, 1), blend)
 
 
-def _narrowed(view: View, signal: Array, penalty: float) -> Array:
+def _narrowed(view: Scaling, signal: Array, penalty: float) -> Array:
     """(t, k) the view's cross-covariance along the directions that the pilot ridge finds strongest."""
     roots = view.strengths / np.sqrt(view.strengths**2 + penalty)
     half = view.rotated(signal) * roots

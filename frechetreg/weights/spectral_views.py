@@ -19,7 +19,7 @@ MAX_AXES = 128
 
 
 @dataclass(frozen=True)
-class View:
+class Scaling:
     """Principal components of the predictors after each has been stretched.
 
     Attributes
@@ -34,12 +34,12 @@ class View:
     rotation: Array
 
     @classmethod
-    def plain(cls, components: Components) -> "View":
+    def plain(cls, components: Components) -> "Scaling":
         strengths = components.strengths
         return cls(strengths, components.axes / strengths, np.eye(len(strengths)))
 
     @classmethod
-    def stretched(cls, components: Components, importance: Array) -> "View":
+    def stretched(cls, components: Components, importance: Array) -> "Scaling":
         """With variances that follow the (m,) importances and average 1."""
         if not importance.any():
             return cls.plain(components)
