@@ -181,7 +181,7 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not space.numeric:
             fitted = data.space.encode_like(self.results_.space.assemble(fitted))
         residual = sample.block.raw_weights @ sample.squared_distances(fitted, sample.block)
-        return sample.rsquared(residual)
+        return sample.rsquared(float(residual))
 
 
 def _among_fitted_rows(cv: Any, weights: Array | None) -> Any:

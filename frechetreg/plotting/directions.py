@@ -111,7 +111,7 @@ def circle(sweep: Sweep, ax: Any) -> Figure:
             for arc, colour in zip(arcs, fits.colours, strict=True):
                 panel.plot(*arc.T, color=colour, lw=3, zorder=1.5, gid="band")
         else:
-            for run in np.split(arcs, np.flatnonzero(np.diff(np.flatnonzero(fits.known)) > 1) + 1):
+            for run in np.split(arcs, np.flatnonzero(np.diff(np.flatnonzero(fits.queries.known)) > 1) + 1):
                 panel.fill(
                     *np.vstack([run[:, 0], run[-1], run[::-1, -1], run[0, ::-1]]).T, color=BLUE, **BAND
                 )

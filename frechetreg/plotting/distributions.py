@@ -49,7 +49,7 @@ def _quantiles(sweep: Sweep, ax: Axes) -> str:
         ax.plot(levels, curve, color=colour, lw=2, gid="fit")
     if sweep.alpha is not None:
         for lower, upper, colour in zip(
-            *fits.prediction._interval(sweep.alpha, 0), fits.colours, strict=True
+            *fits.prediction._interval(sweep.alpha, simultaneous=True), fits.colours, strict=True
         ):
             ax.fill_between(levels, lower, upper, color=colour, **BAND)
     ax.set(xlabel="quantile level", ylabel=_unit(sweep), xlim=(0, 1))

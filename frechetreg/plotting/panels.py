@@ -32,7 +32,7 @@ def entries(sweep: Sweep, ax: Any) -> Figure:
         if hue.observed is not None and x.observed is not None and len(places):
             dot_colours = hue.colours(hue.observed[np.isfinite(x.observed)])
     all_fits = [sweep.fits(x.grid, setting) for setting, _, _ in curves]
-    edges = [None if alpha is None else fits.prediction._interval(alpha, None) for fits in all_fits]
+    edges = [None if alpha is None else fits.prediction._interval(alpha) for fits in all_fits]
 
     canvas, keys = Canvas(ax, len(shown)), {}
     for panel, entry in zip(canvas.axes, shown, strict=True):

@@ -20,7 +20,7 @@ def ternary(sweep: Sweep, ax: Any) -> Figure:
     keys = draw_path(sweep, panel, lambda shares, _: shares @ CORNERS)
     if sweep.alpha is not None:
         for lower, upper, colour in zip(
-            *fits.prediction._interval(sweep.alpha, 0), fits.colours, strict=True
+            *fits.prediction._interval(sweep.alpha, simultaneous=True), fits.colours, strict=True
         ):
             draw_region(panel, _hexagon(lower, upper) @ CORNERS, colour)
         note = f"Hexagons: {level(sweep.alpha)} simultaneous intervals for the shares."

@@ -104,7 +104,7 @@ class Product(Space):
             return False
         return all(
             part.holds_same(points[:, at], twin, theirs[:, at])
-            for part, at, twin in self._each(self._points, other.parts)
+            for part, twin, at in zip(self.parts, other.parts, self._points, strict=True)
         )
 
     def coordinate_names(self) -> list[Hashable]:
