@@ -106,7 +106,7 @@ def test_cross_validation_follows_a_cluster_covariance(rng):
 
 def test_folds_keep_groups_whole_and_leave_a_gap(rng):
     groups = rng.integers(12, size=100)
-    for train, test in Folds(100, 5, groups=groups):
+    for train, test in Folds(100, 5, labels=groups):
         assert not set(groups[train]) & set(groups[test])
     for train, test in Folds(100, 5, gap=3):
         assert np.ptp(test) == 19
