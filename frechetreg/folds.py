@@ -62,7 +62,7 @@ class Folds:
         pairs = [pair for pair in pairs if all(map(len, pair))]  # A mask can be empty too.
         if not pairs or any(np.intersect1d(train, test).size for train, test in pairs):
             raise InputError(
-                "cv must give at least one (train, test) pair with rows in each, and none in both."
+                "cv must give at least one (train, test) pair, neither empty, with no row on both sides."
             )
         object.__setattr__(self, "cv", pairs)
 
