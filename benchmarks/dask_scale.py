@@ -65,7 +65,7 @@ def peak_megabytes():
 
 
 def difference(found, expected):
-    return f"{np.abs(found / expected - 1).max():.0e}"
+    return f"{np.abs(found / expected - 1).max():.1g}"
 
 
 def main():

@@ -79,6 +79,7 @@ class ModelData:
     align : takes a column name, or an array as long as the input was, and the argument's name for
         messages; gives one value for each of `rows`
     groups : under `by`, the readings behind each row
+    in_order : False if the rows were sorted by text keys into another order than the data had
     notes : how the input was read, where a summary should say so
     """
 
@@ -91,6 +92,7 @@ class ModelData:
     align: Callable[[Any, str], Array]
     groups: Grouped | None = None
     notes: tuple[str, ...] = ()
+    in_order: bool = True
 
     def labels(self, groups: Any) -> Any:
         """An optional `groups` argument as a label for each row, or None."""

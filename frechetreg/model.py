@@ -4,7 +4,9 @@ import sys
 from collections import ChainMap
 from typing import Any, Self
 
-from frechetreg.arrays import is_dask
+import numpy as np
+
+from frechetreg.arrays import Array, is_dask
 from frechetreg.data import ModelData
 from frechetreg.exceptions import InputError, check_choice, check_number, warn
 from frechetreg.fitting import Fit, Sample
@@ -76,6 +78,18 @@ class Model:
         """The response's entries."""
         return self.space.entry_names()
 
+    @property
+    def exog(self) -> Array:
+        """(n, p) a copy of the design for the rows that were kept, the intercept first."""
+        exog = self.data.rows.whole("exog").exog
+        return np.column_stack([np.ones(len(exog)), exog])
+
+    @property
+    def endog(self) -> Any:
+        """A copy of the responses for the rows that were kept; under `by`, one object a group."""
+        points = self.data.rows.whole("endog").points
+        return self.space.assemble(self.space.decode(points.copy()), self.data.index)
+
     def _sample(self, tol: float, maxiter: int, clusters: Any = None) -> Sample:
         check_solver(tol, maxiter)
         rows = self.data.rows
@@ -92,13 +106,13 @@ class Model:
         self, covariance: Covariance, clusters: Any, cv: Any, labels: Any, gap: int | None, seed: Any
     ) -> Folds:
         """Folds that respect the covariance's clusters and lags, unless `labels` or `gap` is given."""
-        return Folds(
-            len(self.data.rows),
-            cv,
-            clusters if labels is None else labels,
-            covariance.maxlags if gap is None else gap,
-            seed,
-        )
+        gap = covariance.maxlags if gap is None else gap
+        if gap is not None and not self.data.in_order:
+            raise InputError(
+                "The rows must be in time order, but by= sorts its text keys into another order than the "
+                "data has. Group by dates, periods or numbers, such as data['day'].dt.to_period('M')."
+            )
+        return Folds(len(self.data.rows), cv, clusters if labels is None else labels, gap, seed)
 
 
 def warn_of_idle_groups() -> None:

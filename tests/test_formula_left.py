@@ -85,6 +85,7 @@ def test_cells_that_hold_matrices(library):
 
 @pytest.mark.parametrize("space", ["labels", "simplex"])
 @pytest.mark.parametrize("left", ["g", "C(code)"])
+@pytest.mark.filterwarnings("ignore:.*at a corner")
 def test_text_response_becomes_indicators(space, left):
     data = DATA.assign(code=DATA.g.map({"a": 1, "b": 2, "c": 3}), z=DATA.z.where(DATA.index != 0))
     data.loc[0, ["g", "code"]] = "only in a dropped row", 9
@@ -123,3 +124,8 @@ def test_thousands_of_plain_columns():
     data = pd.DataFrame(values).add_prefix("q").assign(x=np.arange(12.0))
     fitted = fr.frechet_ols(" + ".join(data.columns[:-1]) + " ~ .", data).fit().fittedvalues
     assert_allclose(fitted, least_squares([data.x], values), atol=1e-12)
+
+
+def test_a_text_response_on_the_simplex_is_not_taken_for_probabilities():
+    with pytest.warns(fr.FrechetWarning, match="space='labels'"):
+        fr.frechet_ols("species ~ sex", fr.datasets.load_penguins(), "simplex")

@@ -1,5 +1,7 @@
 """The Euclidean global fit against R and statsmodels."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -219,6 +221,7 @@ def test_impossible_requests_are_refused(rng):
         ({"method": "denoised", "tau": -1}, "tau must be"),
         ({"method": "denoised", "cv": 1}, "cv must be"),
         ({"cov_type": "bootstrap", "cov_kwds": {"seed": "x"}}, "seed must be"),
+        ({"cov_type": "cluster", "cov_kwds": {"groups": np.ones((90, 2))}}, "one-way"),
         ({"tol": 0}, "tol must be"),
     ],
 )
@@ -237,3 +240,41 @@ def test_endog_names_are_the_responses_entries():
         "[1, 0]",
         "[1, 1]",
     ]
+
+
+@pytest.mark.parametrize("start", [1e9, pd.Timestamp("2024-01-01")])
+def test_a_predictor_far_from_zero_keeps_its_interactions(rng, start):
+    frame = pd.DataFrame({"u": np.arange(60.0), "f": ["a", "b"] * 30, "z": rng.normal(size=60)})
+    frame["t"] = start + (frame.u / 32 if start == 1e9 else pd.to_timedelta(5 * frame.u, unit="s"))
+    frame["y"] = np.where(frame.f == "a", 1, -1) * frame.u / 30 + rng.normal(size=60)
+    near, far = (fr.frechet_ols(f"y ~ {name} * f + {name} * z", frame).fit() for name in "ut")
+    assert_allclose(far.fittedvalues, near.fittedvalues, atol=1e-5)
+    assert_allclose(far.anova().iloc[-2:], near.anova().iloc[-2:], rtol=1e-4, atol=1e-5)
+
+
+def test_a_shifted_copy_is_aliased_in_either_order(data):
+    x, y = data
+    for columns in (np.c_[x, x[:, 0] + 1e9], np.c_[x[:, 0] + 1e9, x]):
+        assert fr.FrechetOLS(y, columns).fit().df_model == 3
+
+
+def test_editing_what_a_result_returns_changes_no_later_answer(data):
+    x, y = data
+    model = fr.FrechetOLS(y, x)
+    results, fresh = model.fit(), model.fit()
+    for returned in (results.predict(), results.params, results.theta.sigma, model.exog, model.endog):
+        returned *= 0
+    assert_allclose(results.fittedvalues, fresh.predict(exog=x))
+    assert str(results.summary()) == str(fresh.summary())
+    assert_allclose(model.endog, y)
+    assert_allclose(model.exog, sm.add_constant(x))
+
+
+def test_a_wide_summary_peaks_below_three_times_its_input(rng):
+    x, y = rng.normal(size=(200, 5)), rng.normal(size=(200, 10_000))
+    fr.FrechetOLS(y[:, :2], x).fit().summary()
+    tracemalloc.start()
+    fr.FrechetOLS(y, x).fit().summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * y.nbytes

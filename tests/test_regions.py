@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.model_selection import KFold
-from space_cases import directions
+from space_cases import CASES, directions
 
 import frechetreg as fr
 from frechetreg.folds import Folds
@@ -125,3 +125,24 @@ def test_every_band_refuses_a_seed_that_is_no_count(rng, seed):
     for band in (results.conf_band, prediction.conf_band, prediction.density_band):
         with pytest.raises(fr.FrechetError, match="seed must be"):
             band(seed=seed)
+
+
+@pytest.mark.parametrize("cov_type", ["HC3", "HAC"])
+def test_a_contrast_of_a_row_with_itself_is_zero(rng, cov_type):
+    x = rng.normal(size=(40, 1))
+    results = fr.FrechetOLS(directions(x[:, 0], rng), x, "sphere").fit(cov_type=cov_type)
+    contrast = results.get_contrast([[0], [1]], [[0]])
+    assert_allclose([edge[0] for edge in (*contrast.conf_int(), *contrast.conf_band())], 0, atol=1e-9)
+
+
+def test_a_ball_for_a_label_that_never_occurs_reaches_wilsons_limit(rng):
+    prediction = fr.FrechetOLS(np.zeros((100, 1)), None, "labels").fit().get_prediction()
+    square = stats.t.isf(0.025, 99) ** 2
+    assert_allclose(prediction.confidence_radius(), square / (100 + square))
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_a_ball_holds_its_centre_when_all_objects_are_the_same(rng, case):
+    objects = case.take(case.draw(np.zeros(1), rng), np.zeros(20, dtype=int))
+    prediction = fr.FrechetOLS(objects, rng.normal(size=20), case.space).fit().get_prediction([[0], [np.nan]])
+    assert prediction.contains(prediction.predicted_mean).tolist() == [True, False]

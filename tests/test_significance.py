@@ -157,3 +157,44 @@ def test_a_test_is_labelled_by_what_it_assumes(rng):
         ("nonrobust", None, "pooled"),
     ]:
         assert model.fit(cov_type=name, cov_kwds=options).global_test().method == f"analytic, {label}"
+
+
+def test_resized_groups_do_not_depend_on_the_order_of_the_rows(rng):
+    long = readings(rng, rng.integers(8, 20, 30))
+    pvalues = [
+        fr.frechet_ols("a + b ~ x", rows, fr.SPD("log_euclidean"), by="id").fit().global_test().pvalue
+        for rows in (long, long.sample(frac=1, random_state=rng))
+    ]
+    assert_allclose(*pvalues)
+
+
+def test_a_coefficient_band_does_not_show_group_size_as_an_effect(rng):
+    results = fr.frechet_ols("a ~ x", readings(rng, [5, 100] * 60), "wasserstein", by="id").fit()
+    lower, upper = (edge.loc["x"] for edge in results.conf_band(alpha=0.001))
+    assert results.tvalues.loc["x"].abs().max() > 6
+    assert ((lower < 0) & (upper > 0)).all()
+
+
+def test_hac_refuses_groups_whose_text_keys_lose_the_time_order(rng):
+    long = readings(rng, [4] * 30)
+    sortable = fr.frechet_ols("a ~ x", long, "wasserstein", by=long.id.map("t{:02}".format)).fit(
+        cov_type="HAC"
+    )
+    assert_allclose(
+        sortable.bse, fr.frechet_ols("a ~ x", long, "wasserstein", by="id").fit(cov_type="HAC").bse
+    )
+    with pytest.raises(fr.FrechetError, match="time order"):
+        fr.frechet_ols("a ~ x", long, "wasserstein", by=long.id.map("t{}".format)).fit(cov_type="HAC")
+    with pytest.raises(fr.FrechetError, match="by="):
+        fr.frechet_ols("a ~ x", long, "wasserstein")
+
+
+def test_the_rank_test_ignores_the_predictors_units(frame):
+    x, y = frame[["x", "z"]].to_numpy(), frame[["y1", "y2"]].to_numpy()
+    assert_allclose(*(fr.FrechetOLS(y, x * units).fit().theta.rank_pvalues for units in (1, [1e-10, 1e10])))
+
+
+def test_the_summary_says_when_few_clusters_carry_a_slope(frame):
+    for groups, few in [("unit", False), (frame.unit // 5, True)]:
+        results = fr.frechet_ols("y1 ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": groups})
+        assert ("Few clusters" in str(results.summary())) == few

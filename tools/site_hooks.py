@@ -10,6 +10,8 @@ from mkdocs.structure.files import File
 ROOT = Path(__file__).parents[1]
 VIGNETTES = sorted((ROOT / "vignettes").glob("[0-9]*.md"))
 FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+# Signatures show the defaults, and mkdocstrings misreads them for parameters that share a description.
+DEFAULT = re.compile(r",\s*default:\s*<code>.*?</code>", re.DOTALL)
 
 
 def on_config(config):
@@ -33,4 +35,4 @@ def on_page_content(content, **_):
     def as_mathml(match):
         return convert(html.unescape(match[2]), display="block" if match[1] == "div" else "inline")
 
-    return FORMULA.sub(as_mathml, content)
+    return DEFAULT.sub("", FORMULA.sub(as_mathml, content))

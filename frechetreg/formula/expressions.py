@@ -96,7 +96,8 @@ class Expression:
         refuse_rows(
             invalid,
             f"{self.name} is undefined or infinite",
-            "Look for a log, root or division of zero or a negative; change the term or drop those rows.",
+            "Look for a log, root or division of zero or a negative; change the term or drop those rows. "
+            "Compute a lag or a difference as a column first.",
         )
         return Column(self.name, column.kind, column.values, labels or column.labels)
 

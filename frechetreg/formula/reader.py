@@ -92,6 +92,7 @@ def read_formula(
         align=replace(align, kept=kept),
         groups=groups,
         notes=(*notes, *design.notes),
+        in_order=align.grouping is None or align.grouping.keeps_order(),
     )
 
 

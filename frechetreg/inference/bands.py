@@ -47,9 +47,11 @@ class Noise:
         inflation = 1 / scores.slack
         hat = scores.hat[0] * inflation
         df = reference.variance_df(hat**2, hat[:, None] * scores.basis)
-        return cls(
-            scores.scaled(inflation).product()[0], df, *_shape(scores.multipliers[0], scores.vectors[0])
-        )
+        skew, kurtosis = _shape(scores.multipliers[0], scores.vectors[0])
+        if not np.array_equal(scores.multipliers, scores.hat):
+            # Influences that are more than weight times residual have heavier tails than the design implies.
+            df = min(df, 2 / (kurtosis + 2 / len(hat)))
+        return cls(scores.scaled(inflation).product()[0], df, skew, kurtosis)
 
     def critical_value(self, alpha: float, seed: int | None) -> float:
         """What the largest |t| among the entries stays below with probability 1 − alpha; each, if no seed."""

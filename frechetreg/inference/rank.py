@@ -15,16 +15,21 @@ from frechetreg.inference.significance import (
 )
 from frechetreg.rows import Block
 
+#: A direction this far below the size of the responses is rounding.
+ROUNDING = 1e-14
 
-def rank_pvalues(tests: Significance, numerical_rank: int) -> Array:
-    """P-values of "the rank is below k", for k from 1 to the numerical rank.
+
+def rank_pvalues(tests: Significance, directions: int) -> Array:
+    """P-values of "the rank is below k", for k from 1 to `directions`.
 
     Each tests the effects that are left once the k − 1 strongest directions are removed from both sides.
     """
-    left, strengths, right = np.linalg.svd(tests.rule.coefficients[1:], full_matrices=False)
-    count = min(numerical_rank, len(strengths))
+    rule, pvalues = tests.rule, np.ones(directions)
+    left, strengths, right = np.linalg.svd(rule.coefficients[1:], full_matrices=False)
+    size = np.linalg.norm(rule.offset) * rule.design.root[0, 0] + np.linalg.norm(rule.coefficients)
+    count = min(directions, int(np.count_nonzero(strengths > ROUNDING * size)))
     if not count:
-        return np.ones(numerical_rank)
+        return pvalues
     complete = np.linalg.qr(left, mode="complete")[0]
     spans = np.vstack([np.zeros(len(complete)), complete])
     statistics = np.cumsum(strengths[::-1] ** 2)[::-1]
@@ -33,7 +38,6 @@ def rank_pvalues(tests: Significance, numerical_rank: int) -> Array:
     else:
         assert isinstance(tests, RowSignificance)
         references = _for_rows(tests, spans, right[:count].T)
-    pvalues = np.ones(numerical_rank)
     for k, (match, statistic) in enumerate(zip(references, statistics, strict=False)):
         pvalues[k] = 0 if match is None or match.mean <= NEGLIGIBLE * statistic else match.pvalue(statistic)
     return pvalues
@@ -57,13 +61,17 @@ def _for_rows(tests: RowSignificance, spans: Array, right: Array) -> list[refere
         return tuple(reference.f_sums(tested[:, k:], variances[:, k]) for k in range(count))
 
     totals = tests.rows.reduce(sums)
-    along, rest = _split(tests.residuals(tests.rows.spaced(reference.MAX_UNITS))[1], right)
-    gram = rest @ rest.T
+    sample = tests.rows.spaced(reference.MAX_UNITS)
+    along, gram = np.zeros((len(sample), count)), np.zeros((len(sample), len(sample)))
+    for columns, residuals in tests.sampled_residuals(sample):
+        along += residuals @ right[columns]
+    for columns, residuals in tests.sampled_residuals(sample):
+        residuals -= along @ right[columns].T
+        gram += residuals @ residuals.T
     references: list[reference.FReference | None] = []
     for k in reversed(range(count)):
         gram += np.outer(along[:, k], along[:, k])
-        dimension = reference.effective_dimension(gram, len(tests.rows), rule.design.rank)
-        references.append(tests.reference(totals[k], dimension) if totals[k][1] > 0 else None)
+        references.append(tests.reference(totals[k], tests.dimension(gram)) if totals[k][1] > 0 else None)
     return references[::-1]
 
 

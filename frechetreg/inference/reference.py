@@ -38,15 +38,16 @@ def mean_squared_cosine(gram: Array) -> float | None:
     return float((np.vdot(gram, gram) - norms @ norms) / pairs)
 
 
-def effective_dimension(gram: Array, count: int, rank: int) -> float:
-    """How many independent coordinates the errors act like, from the cosines between some residuals.
+def fitting_cosine(count: int, rank: int) -> float:
+    """The mean squared cosine that a design of this rank puts between `count` residuals."""
+    return rank / ((count - rank) * (count - 1))
 
-    `gram` holds their inner products; `count` residuals were left by a design of this `rank`.
-    """
+
+def effective_dimension(gram: Array, from_fitting: float) -> float:
+    """How many independent coordinates the errors act like, from the inner products of some residuals."""
     cosine = mean_squared_cosine(gram)
     if cosine is None:
         return 1.0
-    from_fitting = rank / ((count - rank) * (count - 1))
     return max(1.0, (1 - from_fitting) / max(cosine - from_fitting, 1e-5))
 
 
@@ -54,7 +55,7 @@ def spaced_dimension(residuals: Array, rank: int) -> float:
     """`effective_dimension` from evenly spaced rows of (n, q) residuals."""
     count = len(residuals)
     some = residuals[spaced_positions(count, MAX_UNITS)]
-    return effective_dimension(some @ some.T, count, rank)
+    return effective_dimension(some @ some.T, fitting_cosine(count, rank))
 
 
 def f_sums(tested: Array, variances: Array) -> tuple[Array, Array, Array]:

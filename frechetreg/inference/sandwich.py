@@ -14,6 +14,8 @@ from frechetreg.inference import bands, scores
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.influence import Estimates, LinearEstimates
 
+NOT_SMOOTH = "has no sandwich error: its objective has a kink or is flat."
+
 
 @dataclass(frozen=True)
 class Sandwich:
@@ -93,10 +95,11 @@ class Sandwich:
     ) -> tuple[Array, Array]:
         pointwise = self.critical_value(alpha)
         errors, critical = se.copy(), np.full((len(se), 1), pointwise)
-        for row, one in self._one_by_one(
-            estimates, ~np.isnan(se).any(axis=1) & (live is None or live.any(axis=1))
-        ):
-            entries = np.ones(se.shape[1], dtype=bool) if live is None else live[row]
+        live = np.ones(se.shape, dtype=bool) if live is None else live
+        for row, one in self._one_by_one(estimates, (se * live).sum(axis=1) > 0):
+            if not one.hat.any():  # A contrast of a query with itself.
+                continue
+            entries = live[row]
             noise = bands.Noise.of(one.on_entries(entries), self.covariance)
             critical[row] = max(critical_value(noise), pointwise)
             if not self.covariance.independent:
@@ -109,7 +112,10 @@ class Sandwich:
         check_number("alpha", alpha, 0, 1)
         radii = np.full(len(tangents), np.nan)
         for row, one in self._one_by_one(tangents, ~self.blind(tangents)):
-            radii[row] = bands.ball_radius(one, self.covariance, alpha)
+            if np.isnan(one.vectors).any():
+                warn(f"Query {row} {NOT_SMOOTH}")
+            else:
+                radii[row] = bands.ball_radius(one, self.covariance, alpha)
         return radii
 
     def _one_by_one(self, estimates: Estimates, wanted: Any) -> Iterator[tuple[int, scores.Scores]]:
@@ -124,7 +130,7 @@ class Sandwich:
             [self.covariance.total(estimates[p], square) for p in progress(parts, "Errors")]
         )
         if len(singular := np.flatnonzero(np.isnan(total).reshape(len(total), -1).any(axis=1))):
-            warn(f"Query {listing(singular)} has no sandwich error: its objective has a kink or is flat.")
+            warn(f"Query {listing(singular)} {NOT_SMOOTH}")
         return total
 
     def blanked(self, values: Array, estimates: Estimates) -> Array:
@@ -144,9 +150,12 @@ class Sandwich:
 
     def blind_spot_note(self) -> str:
         rows = self.covariance.blind_spots.rows
-        cause = "One cluster alone settles part of the design"
-        if len(rows):
-            cause = f"Row {listing(rows if self.index is None else self.index[rows])} has leverage 1"
+        if not len(rows):
+            return (
+                "One cluster alone settles part of the design, as its own dummy does, so errors that rest on "
+                "that part are NaN. The other errors stand."
+            )
         return (
-            f"{cause}, so errors that rest on it cannot be estimated and are NaN. Merge or drop rare levels."
+            f"Row {listing(rows if self.index is None else self.index[rows])} has leverage 1, so errors that "
+            "rest on it cannot be estimated and are NaN. Look for a rare level or an extreme value."
         )

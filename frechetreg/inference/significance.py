@@ -5,6 +5,7 @@ found without draws, or a matched F where that has no power or would cost too mu
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +20,7 @@ from frechetreg.inference.reference import MAX_UNITS, FReference
 from frechetreg.inference.resampling import resampling_pvalue, run_batches
 from frechetreg.inference.scores import SATURATED
 from frechetreg.inference.units import UnitScores, seam_inflation, with_units
-from frechetreg.rows import Block, Rows
+from frechetreg.rows import BLOCK_CELLS, Block, Rows
 from frechetreg.weights.linear import GlobalRule
 
 #: Sign flips have no power when four units hold this much of what is tested.
@@ -92,11 +93,27 @@ class Significance(ABC):
 class RowSignificance(Significance):
     """For independent rows."""
 
+    def sampled_residuals(self, block: Block) -> Iterator[tuple[slice, Array]]:
+        """The block's residuals a few columns at a time, so that a wide response is never copied whole."""
+        basis = self.rule.design.orthonormal(block)
+        for columns in chunks(block.points.shape[1], len(block), 2 * BLOCK_CELLS):
+            yield columns, self.rule.residuals(block, basis, columns)
+
     @cached_property
     def _sampled(self) -> tuple[Array, Array, Array]:
-        """Basis, residuals and their Gram matrix, for all rows or an even spread of them."""
-        basis, residuals = self.residuals(self.rows.spaced(MAX_UNITS))
-        return basis, residuals, residuals @ residuals.T
+        """For an even spread of rows: the basis, residuals × coefficients, and the residuals' Gram matrix."""
+        block = self.rows.spaced(MAX_UNITS)
+        basis = self.rule.design.orthonormal(block)
+        cross, gram = np.zeros(basis.shape), np.zeros((len(block), len(block)))
+        for columns, residuals in self.sampled_residuals(block):
+            cross += residuals @ self.rule.coefficients[:, columns].T
+            gram += residuals @ residuals.T
+        return basis, cross, gram
+
+    def dimension(self, gram: Array) -> float:
+        return reference.effective_dimension(
+            gram, reference.fitting_cosine(len(self.rows), self.rule.design.rank)
+        )
 
     def reference(self, sums: Any, dimension: float) -> FReference:
         """The F reference from `f_sums` over all rows."""
@@ -123,7 +140,7 @@ class RowSignificance(Significance):
 
     def _f_references(self, spans: list[Array], gram: Array) -> list[FReference]:
         rule = self.rule
-        dimension = reference.effective_dimension(gram, len(self.rows), rule.design.rank)
+        dimension = self.dimension(gram)
         if self.covariance.pooled:
             squares, df_resid = self.residual_squares, self.covariance.df_resid
             return [reference.pooled_reference(squares, span.shape[1], dimension, df_resid) for span in spans]
@@ -135,22 +152,22 @@ class RowSignificance(Significance):
 
         return [self.reference(total, dimension) for total in self.rows.reduce(sums)]
 
-    def _studentise(self, span: Array, basis: Array, residuals: Array) -> tuple[Array, Array, Array, float]:
+    def _studentise(self, span: Array, basis: Array, squares: Array) -> tuple[Array, Array, Array, float]:
         """The tested basis and its effects, each row's weight in their variance, and the observed ratio."""
         tested, effects = basis @ span, span.T @ self.rule.coefficients
         weights = residual_variances(basis, squared_norms(tested))
-        return tested, effects, weights, np.vdot(effects, effects) / (weights @ squared_norms(residuals))
+        return tested, effects, weights, np.vdot(effects, effects) / (weights @ squares)
 
     def _form(self, span: Array) -> Array:
         """Flipping the restricted residuals by signs s exceeds the observed ratio where sᵀ form s ≥ 0."""
-        basis, residuals, gram = self._sampled
-        tested, effects, weights, ratio = self._studentise(span, basis, residuals)
+        basis, cross, gram = self._sampled
+        tested, effects, weights, ratio = self._studentise(span, basis, gram.diagonal())
         # Both factors are low-rank updates, which spares two products of n × n matrices.
         weighted = weights[:, None] * basis
         half = ratio * (weighted - basis @ (basis.T @ weighted) / 2)
         form = np.hstack([tested, half, basis]) @ np.hstack([tested, basis, half]).T
         form[np.diag_indices_from(form)] -= ratio * weights
-        half = residuals @ effects.T + tested @ (effects @ effects.T) / 2
+        half = cross @ span + tested @ (effects @ effects.T) / 2
         restricted = np.hstack([tested, half]) @ np.hstack([half, tested]).T
         restricted += gram
         form *= restricted
@@ -158,7 +175,7 @@ class RowSignificance(Significance):
 
     def _resampled(self, span: Array, method: str, n_resamples: int, seed: Any) -> float:
         basis, residuals = self.residuals(self.rows.whole("A resampling test"))
-        tested, effects, weights, ratio = self._studentise(span, basis, residuals)
+        tested, effects, weights, ratio = self._studentise(span, basis, squared_norms(residuals))
         restricted = residuals + tested @ effects
         norms, count, rank = squared_norms(restricted), *basis.shape
         loadings = np.hstack([basis, weights[:, None] * basis])

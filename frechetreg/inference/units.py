@@ -6,7 +6,13 @@ import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.inference.covariance import Covariance
-from frechetreg.inference.reference import MAX_UNITS, FReference, effective_dimension, variance_df
+from frechetreg.inference.reference import (
+    MAX_UNITS,
+    FReference,
+    effective_dimension,
+    mean_squared_cosine,
+    variance_df,
+)
 from frechetreg.inference.scores import SATURATED
 from frechetreg.rows import Rows
 
@@ -51,11 +57,13 @@ class UnitScores:
     root : (G, D), whose sum of squares estimates the variance
     factors : (G,) the corrections
     df : degrees of freedom of that estimate
+    from_fitting : the mean squared cosine that fitting puts between the units' scores
     """
 
     root: Array
     factors: Array
     df: float
+    from_fitting: float = 0.0
 
     @classmethod
     def correct(cls, sums: Array, shares: Array, overlaps: Array, inflation: float = 1.0) -> "UnitScores":
@@ -63,10 +71,11 @@ class UnitScores:
         left = shares - squared_norms(overlaps)
         visible = left > SATURATED * shares.sum()
         factors = np.sqrt(inflation * np.divide(shares, left, out=np.zeros_like(left), where=visible))
-        df = variance_df(shares * factors**2, overlaps * factors[:, None]) if visible.any() else np.nan
-        return cls(sums * factors[:, None], factors, df)
+        shares, overlaps = shares * factors**2, overlaps * factors[:, None]
+        df = variance_df(shares, overlaps) if visible.any() else np.nan
+        from_fitting = mean_squared_cosine(np.diag(shares) - overlaps @ overlaps.T)
+        return cls(sums * factors[:, None], factors, df, from_fitting or 0.0)
 
     def reference(self) -> FReference:
-        root = self.root[self.factors > 0]
-        dimension = effective_dimension(root @ root.T, max(len(root), 3), 1)
-        return FReference(float(np.vdot(root, root)), dimension, dimension * self.df)
+        dimension = min(effective_dimension(self.root @ self.root.T, self.from_fitting), self.root.shape[1])
+        return FReference(float(np.vdot(self.root, self.root)), dimension, dimension * self.df)

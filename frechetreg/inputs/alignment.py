@@ -32,6 +32,11 @@ class Alignment:
             if str(values) not in self.table:
                 raise InputError(f"{what}={values!r} cannot be used: {self.table.not_found(str(values))}")
             return self.table.column(str(values))
+        shape = list(getattr(values, "shape", ()))
+        if len(shape) == 2 and shape[1] > 1:
+            raise InputError(f"{what} has {shape[1]} columns. Give one; clusters and folds are one-way.")
+        if len(shape) == 2 and isinstance(values, pd.DataFrame):
+            values = values.iloc[:, 0]
         column = as_column(values, what)
         if len(column) != self.n:
             raise InputError(

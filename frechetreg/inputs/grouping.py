@@ -46,6 +46,14 @@ class Grouping:
         narrow[codes < 0] = len(keys)
         return cls(narrow, keys)
 
+    def keeps_order(self) -> bool:
+        """Are the keys numbers or dates, or else sorted as the groups first appear?"""
+        levels = getattr(self.keys, "levels", [self.keys])
+        if not any(pd.api.types.infer_dtype(np.asarray(level)) in ("string", "mixed") for level in levels):
+            return True
+        seen = pd.unique(self.codes).astype(int)
+        return bool((np.diff(seen[seen < len(self.keys)]) > 0).all())
+
     def collapse(self, column: Column, checked: Array | None = None) -> Column:
         """Each group's one value, missing only if none of its rows has one.
 

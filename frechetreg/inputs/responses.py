@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array, check_size
-from frechetreg.exceptions import InputError, InputTypeError
+from frechetreg.exceptions import InputError, InputTypeError, warn
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection, check_distinct
 from frechetreg.inputs.scans import stack
@@ -65,6 +65,11 @@ def as_objects(space: Space, columns: list[Column], name: str, selection: Select
         return list(cells.values), None
     if space.reads_categories and any(column.is_categorical for column in columns):
         selection.require(columns)
+        if not space.flat:
+            warn(
+                f"{name!r} puts each row at a corner of {space!r}, where fitted shares exaggerate the "
+                "commonest level. For the probability of each level, use space='labels'."
+            )
         columns = [indicators(column, selection) if column.is_categorical else column for column in columns]
     response = join(columns, name)
     selection.require([response])

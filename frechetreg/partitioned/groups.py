@@ -24,22 +24,6 @@ BATCH_CELLS = 2**21
 
 
 @dataclass(frozen=True)
-class Batch(Groups):
-    """Consecutive groups, with how many readings come `before` and `after` them."""
-
-    before: int
-    after: int
-
-    def subsample(self, size: int, generator: np.random.Generator) -> Groups:
-        """The readings that a subsample of all groups would take from these, as each uses one draw."""
-        stream: Any = generator.bit_generator
-        stream.advance(self.before)
-        chosen = super().subsample(size, generator)
-        stream.advance(self.after)
-        return chosen
-
-
-@dataclass(frozen=True)
 class PartitionedGroups:
     """G groups whose readings may be in any partitions.
 
@@ -62,7 +46,7 @@ class PartitionedGroups:
         return replace(self, members=members, sizes=self.sizes[keep])
 
     def by_group(self, function: Callable[[Groups], Any]) -> Any:
-        starts, total, read = np.array(starts_of(self.sizes)), int(self.sizes.sum()), self.read
+        starts, read = np.array(starts_of(self.sizes)), self.read
         firsts = np.unique(starts * self.width // BATCH_CELLS, return_index=True)[1]
 
         def split(part: Part, members: Array) -> dict[int, tuple[Array, Groups]]:
@@ -78,11 +62,11 @@ class PartitionedGroups:
             pieces = zip(batches, *runs, np.split(here.readings, here.starts[cuts[1:]]), strict=True)
             return {int(b): (own - firsts[b], Groups(run.copy(), sizes)) for b, own, sizes, run in pieces}
 
-        def finish(before: int, *pieces: tuple[Array, Groups]) -> Any:
+        def finish(*pieces: tuple[Array, Groups]) -> Any:
             codes = np.concatenate([np.repeat(own, piece.sizes) for own, piece in pieces])
             whole = _gathered(np.concatenate([piece.readings for _, piece in pieces]), codes, codes.max() + 1)
             try:
-                return function(Batch(whole.readings, whole.sizes, before, total - before - len(codes)))
+                return function(whole)
             except RowError as error:
                 return error.with_traceback(None)
 
@@ -92,9 +76,7 @@ class PartitionedGroups:
             for batch in np.unique(_batch_of(own[own >= 0], firsts)).tolist():
                 inboxes[batch].append(delayed(getitem)(task, batch))
         shipped = ship(finish)
-        answers = dask.compute(
-            *(call(shipped, int(starts[first]), *inbox) for first, inbox in zip(firsts, inboxes, strict=True))
-        )
+        answers = dask.compute(*(call(shipped, *inbox) for inbox in inboxes))
         raise_together(answers, firsts.tolist())
         return _stacked(answers)
 

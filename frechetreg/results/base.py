@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -80,21 +80,24 @@ class BaseResults(Plots, ABC):
 
     # ---- Prediction
 
-    def predict(self, new: Any = None) -> Any:
+    def predict(self, new: Any = None, *, exog: Any = None) -> Any:
         """Fitted Fréchet means.
 
         Parameters
         ----------
         new : frame, dict, Series or (k, m) array, optional
             Predictor values, in the form that the model was given them. The training rows by default.
+        exog : optional
+            statsmodels' name for `new`.
 
         Returns
         -------
         One object of the space for each row, in order; NaN for a row with a missing value.
         Dask input gives a Dask collection that is not yet computed.
         """
+        new = exog if new is None else new
         if new is None:
-            return self.fittedvalues
+            return self._fitted()
         if is_dask(new):
             from frechetreg.partitioned import predict_lazily
 
@@ -102,9 +105,12 @@ class BaseResults(Plots, ABC):
         queries = self._queries(new)
         return self.space.assemble(queries.spread(self._fit.entries(queries.exog)), queries.index)
 
-    def get_prediction(self, new: Any = None) -> Prediction:
+    def get_prediction(self, new: Any = None, *, exog: Any = None) -> Prediction:
         """Fitted Fréchet means with their errors, intervals, bands and regions. `new` is as in `predict`."""
-        return Prediction(self, self._queries(new))
+        return self._prediction(self._queries(exog if new is None else new))
+
+    def _prediction(self, queries: Queries) -> Prediction:
+        return Prediction(self, queries)
 
     def frechet_weights(self, new: Any = None) -> Any:
         """(k, n) the signed weight of each training row in each fit. Each row sums to 1."""
@@ -157,6 +163,9 @@ class BaseResults(Plots, ABC):
     @cached_property
     def fittedvalues(self) -> Any:
         """The fit at each training row. In a curved space this takes time in proportion to n²."""
+        return self._fitted()
+
+    def _fitted(self) -> Any:
         fit = self._fit
         if self.space.flat:
             return self._objects_by_row(lambda block: fit.entries(block.exog))
@@ -247,3 +256,15 @@ class BaseResults(Plots, ABC):
     @abstractmethod
     def _retuned(self, positions: Array) -> Fit[Any]:
         """What the call that gave these results would give on some of the rows, its tuning included."""
+
+
+class UntestedResults(BaseResults):
+    """Results without coefficient errors or tests, which say why when asked for them."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Only a global model's `fit()` has this."""
+        raise self._no_inference()
+
+    bse = tvalues = pvalues = property(_refuse)
+    cov_params = conf_int = conf_band = get_contrast = get_influence = _refuse
+    global_test = anova = compare_test = t_test = wald_test = f_test = mv_test = _refuse

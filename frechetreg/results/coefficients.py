@@ -67,6 +67,10 @@ class Coefficients:
     def pvalues(self, tvalues: Array) -> Array:
         return 2 * scipy.special.stdtr(self.sandwich.covariance.df, -np.abs(tvalues))
 
+    def band(self, alpha: float, seed: int) -> tuple[Array, Array]:
+        se, critical = self.sandwich.band(self.estimates, self.se, alpha, seed)
+        return self.params - critical * se, self.params + critical * se
+
     def covariance(self) -> Array:
         """(q·p, q·p), response-major."""
         covariance = self.sandwich.joint(self.estimates)

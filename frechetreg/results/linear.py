@@ -158,10 +158,15 @@ class FrechetResults(BaseResults):
         return edges if self._data.index is None else pd.DataFrame(edges, self._pairs, ["lower", "upper"])
 
     def conf_band(self, alpha: float = 0.05, seed: int = 0) -> Interval:
-        """Edges shaped like `params` that cover a term's coefficients for all responses at once."""
-        coefficients = self._coefficients
-        se, critical = self._sandwich.band(coefficients.estimates, coefficients.se, alpha, seed)
-        return Interval(*(self._by_term(coefficients.params + sign * critical * se) for sign in (-1, 1)))
+        """Edges shaped like `params` that cover a term's coefficients for all responses at once.
+
+        Under `by` they also take in the band for groups of one size, so that size bias is no effect.
+        """
+        lower, upper = self._coefficients.band(alpha, seed)
+        if self._tested_coefficients is not self._coefficients:
+            low, high = self._tested_coefficients.band(alpha, seed)
+            lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+        return Interval(self._by_term(lower), self._by_term(upper))
 
     def t_test(self, r_matrix: Any) -> "ContrastResults":
         """Test linear constraints on the coefficients one by one.
@@ -212,6 +217,10 @@ class FrechetResults(BaseResults):
                 "There is nothing to test: the model has no predictor that the null lacks."
             )
         pvalue = float(tests.pvalues([hypothesis], *options)[0])
+        if np.isnan(pvalue) and not len(self._covariance.blind_spots.directions):
+            raise UnavailableError(
+                "The residuals are too degenerate or extreme to test. Rescale the response."
+            )
         if np.isnan(pvalue):
             raise UnavailableError(self._sandwich.blind_spot_note())
         method = f"{options[0]}, {self._covariance.assumption(options[0])}"

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
+from frechetreg.exceptions import UnavailableError
 from frechetreg.fitting import Fit
 from frechetreg.folds import Folds
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.influence import View
 from frechetreg.inference.local import LocalEstimates, LocalSandwich
-from frechetreg.results.base import BaseResults
+from frechetreg.results.base import UntestedResults
 from frechetreg.results.prediction import Prediction
+from frechetreg.results.queries import Queries
 from frechetreg.rows import Block
 from frechetreg.weights.bandwidth import choose_bandwidth
 from frechetreg.weights.design import Design
@@ -33,7 +35,7 @@ def tune_bandwidth(block: Block, design: Design, kernel: Kernel, folds: Folds) -
     return tried[np.nanargmin(errors)], tried, errors
 
 
-class LocalResults(BaseResults):
+class LocalResults(UntestedResults):
     """A local linear fit. Errors, intervals and bands come from the local quadratic fit beside it.
 
     Attributes
@@ -92,12 +94,16 @@ class LocalResults(BaseResults):
         """The smoother's trace, less 1 for the intercept. Past 5,000 rows, estimated from some of them."""
         return self._fit.rule.trace() - 1
 
-    def get_prediction(self, new: Any = None) -> Prediction:
-        """Fits with their errors, intervals, bands and regions. `new` is as in `predict`.
+    params = property(UntestedResults._refuse)
 
-        Intervals are centred on the local quadratic fit, which removes the linear one's bias at peaks.
-        """
-        return LocalPrediction(self, self._queries(new))
+    def _no_inference(self) -> UnavailableError:
+        return UnavailableError(
+            "A local fit has no coefficients, contrasts or tests. Use get_prediction() for its bands, or "
+            "frechet_ols() with splines for tests."
+        )
+
+    def _prediction(self, queries: Queries) -> Prediction:
+        return LocalPrediction(self, queries)
 
     def _retuned(self, positions: Array) -> Fit[Any]:
         if self.cv_curve is None:

@@ -1,6 +1,7 @@
 """Fitted Fréchet means with their uncertainty."""
 
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,9 @@ class _Uncertain:
 
     _entries: Array
     _estimates: Estimates
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} at {len(self._queries.known):,} rows; see summary_frame()>"
 
     def _edges(self, se: Array, critical: Array) -> tuple[Array, Array]:
         return self._entries - critical * se, self._entries + critical * se
@@ -145,9 +149,11 @@ class Prediction(_Uncertain):
         return self._objects(self._se.copy())
 
     def _edges(self, se: Array, critical: Array) -> tuple[Array, Array]:
+        return self._space.interval(self._centres, self._spread(se, critical))
+
+    def _spread(self, se: Array, critical: Array) -> Spread:
         sample = self._results._fit.sample
-        spread = Spread(se, critical, self._estimates.effective_n[:, None], sample.point_totals, len(sample))
-        return self._space.interval(self._centres, spread)
+        return Spread(se, critical, self._estimates.effective_n[:, None], sample.point_totals, len(sample))
 
     def density_band(self, alpha: float = 0.05, support: Any = None, seed: int = 0) -> DensityBand:
         """Fitted densities with simultaneous bands, by the delta method on the log scale.
@@ -177,6 +183,8 @@ class Prediction(_Uncertain):
             return self._queries.spread(np.empty(0))
         if space.numeric:
             radii = sandwich.radii(self._tangents, alpha)
+            critical = np.full((len(radii), 1), sandwich.critical_value(alpha))
+            radii = np.maximum(radii, space.least_radius(self._centres, self._spread(0 * critical, critical)))
         else:
             radii = bootstrap_radii(self._tangents, sandwich, alpha)
         if self._centres is not self._anchors:
@@ -188,14 +196,19 @@ class Prediction(_Uncertain):
     def contains(self, objects: Any, alpha: float = 0.05) -> Array:
         """(k,) booleans: is each object inside its row's confidence ball? One object serves every row."""
         space, known = self._space, self._queries.known
-        points = space.encode_like(space.as_batch(objects)[0])
-        if len(points) not in (1, len(known)):
-            raise InputError(
-                f"There are {len(points)} objects for {len(known)} rows. Give one, or one a row."
-            )
-        points = np.broadcast_to(points, (len(known), points.shape[1]))[known]
-        distances = np.sqrt(space.squared_distance(space.project(self._anchors), points))
-        return self._queries.spread(distances) <= self.confidence_radius(alpha)
+        radii = self.confidence_radius(alpha)
+        if not known.any():
+            return known.copy()
+        batch = space.as_batch(objects)[0]
+        count = len(batch[0] if space.n_parts else batch)
+        if count not in (1, len(known)):
+            raise InputError(f"There are {count} objects for {len(known)} rows. Give one, or one a row.")
+        points = space.encode_like(batch if count == 1 or known.all() else _take(batch, known))
+        fitted = space.project(self._anchors)
+        distances = np.sqrt(space.squared_distance(fitted, np.broadcast_to(points, fitted.shape)))
+        # A ball of radius 0 must still hold its own centre, after the trip to an object and back.
+        rounding = 1e-13 * np.linalg.norm(fitted, axis=1) if space.numeric else 0
+        return self._queries.spread(distances - rounding) <= radii
 
     def prediction_radius(
         self,
@@ -215,6 +228,12 @@ class Prediction(_Uncertain):
             self._results._fit, self._results._folds_with(cv, groups, gap, seed)
         )
         return self._queries.spread(balls.radii(self._queries.exog, alpha))
+
+
+def _take(batch: Any, wanted: Array) -> Any:
+    if isinstance(batch, tuple):
+        return tuple(_take(part, wanted) for part in batch)
+    return list(compress(batch, wanted)) if isinstance(batch, list) else batch[wanted]
 
 
 class Contrast(_Uncertain):

@@ -1,7 +1,7 @@
 """Results of `FrechetOLS.fit_regularized`."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from frechetreg.exceptions import UnavailableError
 from frechetreg.fitting import Fit, Sample
 from frechetreg.folds import Folds
 from frechetreg.inference.reference import mean_squared_cosine
-from frechetreg.results.base import BaseResults
+from frechetreg.results.base import UntestedResults
 from frechetreg.results.regularized_recipe import Recipe
 from frechetreg.results.regularized_theta import RegularizedTheta
 from frechetreg.weights.spectral import Components, SpectralRule
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 NOISE_ROWS = 256
 
 
-class RegularizedResults(BaseResults):
+class RegularizedResults(UntestedResults):
     """A shrunken fit. It gives predictions, diagnostics and prediction regions, but no errors or tests.
 
     Examples
@@ -127,13 +127,3 @@ class RegularizedResults(BaseResults):
     def condition_number(self) -> float:
         """The largest condition index."""
         return float(self.condition_indices.max(initial=1))
-
-    # ---- What only fit() can give
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not available: a shrunken fit is biased. Use `fit()`."""
-        raise self._no_inference()
-
-    bse = tvalues = pvalues = property(_refuse)
-    cov_params = conf_int = conf_band = get_contrast = get_influence = _refuse
-    global_test = anova = compare_test = t_test = wald_test = f_test = mv_test = _refuse

@@ -64,7 +64,11 @@ class Theta:
 
     def __init__(self, spectrum: Spectrum, tests: TermTests, cv_errors: Array | None, labels: Any) -> None:
         self._spectrum, self._tests, self._labels = spectrum, tests, labels
-        self.sigma, self.singular_values, self.retained = spectrum.sigma, spectrum.inverse, spectrum.retained
+        self.sigma, self.singular_values, self.retained = (
+            spectrum.sigma.copy(),
+            spectrum.inverse,
+            spectrum.retained.copy(),
+        )
         self.rank, self.tau, self.eps = int(spectrum.retained.sum()), float(spectrum.tau), float(spectrum.eps)
         self.cv_errors = None
         if cv_errors is not None:
@@ -80,9 +84,7 @@ class Theta:
     @cached_property
     def rank_pvalues(self) -> Array:
         """For each k, the p-value of "C has rank below k". It counts directions, and belongs to no one σ."""
-        pvalues, rank = np.ones(len(self.sigma)), self._spectrum.numerical_rank
-        pvalues[:rank] = rank_pvalues(self._tests.on_coordinates, rank)
-        return pvalues
+        return rank_pvalues(self._tests.on_coordinates, len(self.sigma))
 
     @property
     def tested_rank(self) -> int:
@@ -108,9 +110,9 @@ class Theta:
     def table(self) -> pd.DataFrame:
         """One row a direction."""
         columns = {
-            "sigma": self.sigma,
-            "singular value": self.singular_values,
-            "retained": self.retained,
+            "sigma": self._spectrum.sigma,
+            "singular value": self._spectrum.inverse,
+            "retained": self._spectrum.retained,
             "rank p-value": self.rank_pvalues,
         }
         return pd.DataFrame(columns, index=pd.RangeIndex(1, len(self.sigma) + 1, name="direction"))

@@ -38,7 +38,6 @@ from frechetreg.groups import Groups
 
 TOL = 1e-10
 MAXITER = 200
-SUBSAMPLES = 25
 
 
 def check_solver(tol: Any, maxiter: Any) -> None:
@@ -194,7 +193,12 @@ class Space(ABC):
             array = array[:, None]
         if array.ndim != self.object_ndim + 1 or 0 in array.shape[1:] or len(set(array.shape[1:])) > 1:
             wanted = "(n, q)" if self.object_ndim == 1 else "(n, d, d)"
-            raise InputError(f"{self!r} needs a response of shape {wanted}, not {array.shape}.")
+            hint = (
+                " For rows of readings, name their groups with by=."
+                if array.ndim < self.object_ndim + 1
+                else ""
+            )
+            raise InputError(f"{self!r} needs a response of shape {wanted}, not {array.shape}.{hint}")
         space = copy.copy(self)
         space.shape, space.labels = array.shape[1:], labels
         return space, array.reshape(len(array), int(np.prod(space.shape)))
@@ -317,6 +321,10 @@ class Space(ABC):
         centre, half_width = self.decode(anchors.copy()), spread.critical * spread.se
         return centre - half_width, centre + half_width
 
+    def least_radius(self, anchors: Array, spread: Spread) -> Array | float:
+        """(k,) a floor for confidence radii, where a sandwich can fall far short. `spread.se` is not set."""
+        return 0.0
+
     def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
         """(S,) response values, a fit's density there, and its (P, S) derivative in the coordinates."""
         raise UnavailableError(f"Fits in {self!r} have no density. Density bands need space='wasserstein'.")
@@ -332,9 +340,8 @@ class Space(ABC):
 
     def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
         """Points whose average is what each group would give on average with only `size` readings."""
-        generator = np.random.default_rng(0)
-        for _ in range(SUBSAMPLES):
-            yield self.encode_like(self.from_groups(groups.subsample(size, generator)))
+        for subsample in groups.subsamples(size):
+            yield self.encode_like(self.from_groups(subsample))
 
 
 class FlatSpace(Space):

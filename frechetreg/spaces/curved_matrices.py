@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from frechetreg.arrays import Array
-from frechetreg.groups import Groups
-from frechetreg.spaces.base import SUBSAMPLES
+from frechetreg.groups import SHUFFLES, WINDOWS, Groups
 from frechetreg.spaces.manifold import Manifold
 from frechetreg.spaces.matrices import MatrixSpace, as_rows
 
@@ -16,4 +15,4 @@ class CurvedMatrices(MatrixSpace, Manifold):
         """Subsamples averaged as tangents: their entries would only average back to the whole group's."""
         whole = self.encode(as_rows(self.from_groups(groups)))
         total = sum(self.log(whole, points[:, None]) for points in super().resized_groups(groups, size))
-        yield self.exp(whole, total / SUBSAMPLES)[:, 0]  # type: ignore[arg-type]
+        yield self.exp(whole, total / (SHUFFLES * WINDOWS))[:, 0]  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ import numpy as np
 from frechetreg.arrays import Array
 from frechetreg.exceptions import refuse_rows
 from frechetreg.groups import Groups
-from frechetreg.spaces.base import SUBSAMPLES, Space, Spread
+from frechetreg.spaces.base import Space, Spread
 from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
 
 #: A matrix is singular when its correlation matrix has an eigenvalue below this.
@@ -253,9 +253,9 @@ class MatrixSpace(Space):
         return self.from_covariances(covariances)
 
     def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
-        generator, whole = np.random.default_rng(0), group_moments(groups)[1]
-        for _ in range(SUBSAMPLES):
-            covariances = group_moments(groups.subsample(size, generator))[1]
+        whole = group_moments(groups)[1]
+        for subsample in groups.subsamples(size):
+            covariances = group_moments(subsample)[1]
             # Tied readings can spoil a subsample of a sound group.
             spoiled = self.unusable(covariances)
             covariances[spoiled] = whole[spoiled]

@@ -1,5 +1,6 @@
 """Any objects, known only through a distance function."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
@@ -89,7 +90,7 @@ class Metric(Space):
             raise InputTypeError(f"Metric needs a sequence of objects, not a {type(objects).__name__}.")
         space = type(self)(self.function)
         items = np.asarray(objects) if hasattr(objects, "columns") else objects
-        space._pool = [item.copy() if isinstance(item, np.ndarray) else item for item in items]
+        space._pool = list(map(_private, items))
         space.shape = (1,)
         missing = [pd.api.types.is_scalar(item) and pd.isna(item) for item in space._pool]
         return space, np.where(missing, np.nan, np.arange(len(missing)))[:, None]
@@ -120,7 +121,7 @@ class Metric(Space):
         return list(map(self.assemble_one, entries))
 
     def assemble_one(self, entries: Array, labelled: bool = False) -> Any:
-        return None if np.isnan(entries[0]) else self._pool[int(entries[0])]
+        return None if np.isnan(entries[0]) else _private(self._pool[int(entries[0])])
 
     def entry_names(self) -> list[Hashable]:
         return ["object"]
@@ -238,6 +239,11 @@ class Metric(Space):
 
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
         return tangents
+
+
+def _private(item: Any) -> Any:
+    """A copy of a container that could be edited. Other objects may be compared by identity, so they stay."""
+    return copy.deepcopy(item) if isinstance(item, np.ndarray | list | set | dict) else item
 
 
 def _depth(item: Any) -> int:

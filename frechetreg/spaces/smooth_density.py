@@ -74,7 +74,8 @@ def _refuse_atoms(quantiles: Array, levels: Array, bounds: tuple[float, float]) 
     if atoms.any() or (len(levels) > 1 and quantiles[0] == quantiles[-1]):
         raise UnavailableError(
             f"The fitted distribution has a point mass at {quantiles[atoms.argmax()]:g}, so it has no "
-            "density. Use conf_band() for its quantile function."
+            "density. Use conf_band() for its quantile function. If the groups are just small, give "
+            "Wasserstein a grid with no more levels than they have readings."
         )
 
 

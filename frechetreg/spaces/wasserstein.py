@@ -203,6 +203,11 @@ class Wasserstein(FlatSpace):
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         space, entries = super().read(objects, labels)
+        if self.grid is None and entries.shape[1] == 1:
+            raise InputError(
+                "The response has one column, which is no distribution. For readings, name their groups with "
+                "by=; for quantiles, give a column for each level."
+            )
         if self.grid is None:
             space._cells = _default_cells(entries.shape[1])
         elif len(self.grid) != entries.shape[1]:

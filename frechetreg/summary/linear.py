@@ -19,6 +19,7 @@ from frechetreg.wording import shortened
 MAX_COEFFICIENT_ROWS = 28
 MAX_TERMS = 12
 HIGH_VIF = 10
+FEW_CLUSTER_DF = 10
 
 _COVARIANCES = {
     "nonrobust": "Errors and tests are classical (nonrobust): they assume equal variances.",
@@ -173,9 +174,11 @@ def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str
         size = common_size(groups.sizes)
         smaller = np.count_nonzero(groups.sizes < size)
         yield (
-            f"Small groups are biased, so p-values come from groups brought to k = {size} readings"
+            f"A group's size biases it, so p-values come from groups brought to k = {size} readings"
             f"{f' ({smaller} smaller left out)' if smaller else ''}. Fits, t and intervals use all readings."
         )
+    if covariance.clustered and results.space.flat and results.df_model:
+        yield from _few_clusters_note(results)
     if len(covariance.blind_spots.directions):
         yield results._sandwich.blind_spot_note()
     names, design = np.array(results._data.predictors.names), results._fit.rule.design
@@ -185,6 +188,18 @@ def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str
     if inflation.max(initial=0) > HIGH_VIF or results.condition_number > sections.HIGH_CONDITION:
         worst = inflation.argmax()
         yield f"Collinear predictors: VIF {inflation[worst]:,.0f} for {names[worst]}. Try fit_regularized()."
+
+
+def _few_clusters_note(results: FrechetResults) -> Iterator[str]:
+    tests = results._tests.on_coordinates
+    slopes = tests.rule.design.coefficient_functionals[1:MAX_COEFFICIENT_ROWS]
+    slopes = slopes[slopes.any(axis=1) & ~tests.covariance.blind_spots.touch(slopes)]
+    df = min((tests.variance_df(slope[:, None] / np.linalg.norm(slope)) for slope in slopes), default=np.inf)
+    if df < FEW_CLUSTER_DF:
+        yield (
+            f"Few clusters carry the slopes (as few as {df:.1f} effective degrees of freedom), so the "
+            "coefficient table is too sure of itself. The term tests and bands allow for this."
+        )
 
 
 def _theta_notes(results: FrechetResults) -> Iterator[str]:

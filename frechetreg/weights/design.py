@@ -12,6 +12,8 @@ from frechetreg.rows import Block, Rows
 
 #: A column is aliased if this little of its spread is left after the earlier ones, as in R's `lm`.
 ALIAS_TOLERANCE = 1e-7
+#: The tolerance falls in proportion once a predictor lies more standard deviations than this from zero.
+USUAL_OFFSET = 100
 ROUNDING = 8 * np.finfo(float).eps
 #: Above this the Gram matrix would lose more than three digits, so the rows are factored instead.
 MAX_GRAM_INFLATION = 1e3
@@ -26,21 +28,38 @@ def augment(exog: Array, origin: Array) -> Array:
     return augmented
 
 
-def orthonormalise(columns: Array, floors: Array) -> tuple[Array, Array]:
-    """A basis for the columns, taken in order, and which of them had more than its floor left to add."""
+def orthonormalise(columns: Array, floors: Array, noise: Array) -> tuple[Array, Array]:
+    """A basis for the columns, taken in order, and which of them added to it.
+
+    A column adds if what is left of it passes its floor, and the `noise` of the columns that formed the rest.
+    """
     basis = np.empty((min(columns.shape), len(columns)))
+    recipes = np.empty((len(basis), columns.shape[1]))
     kept = np.zeros(columns.shape[1], dtype=bool)
     rank = 0
     for position, column in enumerate(columns.T):
+        recipe = np.eye(1, len(kept), position)[0]
         for _ in range(2):  # The second sweep removes the first one's rounding.
-            column = column - (basis[:rank] @ column) @ basis[:rank]
+            along = basis[:rank] @ column
+            column, recipe = column - along @ basis[:rank], recipe - along @ recipes[:rank]
         norm = np.linalg.norm(column)
-        if norm > floors[position]:
-            basis[rank], kept[position] = column / norm, True
+        if norm > floors[position] + np.linalg.norm(recipe * noise):
+            basis[rank], recipes[rank], kept[position] = column / norm, recipe / norm, True
             rank += 1
             if rank == len(basis):
                 break
     return basis[:rank].T, kept
+
+
+def thresholds(root: Array, origin: Array) -> tuple[Array, Array]:
+    """For each column of a triangular factor, its alias floor and its rounding noise."""
+    spread = np.linalg.norm(root[1:], axis=0)
+    level = np.abs(root[0]) + abs(root[0, 0]) * np.abs(np.append(0, origin))
+    noise = ROUNDING * (level + spread)
+    # A predictor far from zero, times another, is nearly a multiple of that other, and yet adds to it.
+    varies = spread > noise
+    offset = np.max(level[varies] / spread[varies], initial=0)
+    return ALIAS_TOLERANCE * spread / max(offset / USUAL_OFFSET, 1), noise
 
 
 @dataclass(frozen=True)
@@ -78,17 +97,12 @@ class Design:
             lambda block: np.linalg.qr(block.whitened(augment(block.exog, origin)), mode="r"),
             lambda first, second: np.linalg.qr(np.vstack([first, second]), mode="r"),
         )
-        basis, kept = orthonormalise(triangle, cls._floors(triangle, origin))
+        basis, kept = orthonormalise(triangle, *thresholds(triangle, origin))
         root = basis.T @ triangle
         root[1:, 0] = 0
         whitening = np.zeros(root.shape[::-1])
         whitening[kept] = lapack.dtrtri(np.triu(root[:, kept]))[0]
         return cls(origin, root, whitening, kept)
-
-    @staticmethod
-    def _floors(root: Array, origin: Array) -> Array:
-        size = np.abs(root[0]) + abs(root[0, 0]) * np.abs(np.append(0, origin))
-        return ALIAS_TOLERANCE * np.linalg.norm(root[1:], axis=0) + ROUNDING * size
 
     @property
     def rank(self) -> int:
@@ -133,7 +147,8 @@ class Design:
         augmented = augment(queries, self.origin)
         basis = augmented @ self.whitening
         departure = np.abs(augmented - basis @ self.root)[:, ~self.kept]
-        allowed = 100 * self._floors(self.root, self.origin)[~self.kept]
+        spread, noise = np.linalg.norm(self.root[1:], axis=0), thresholds(self.root, self.origin)[1]
+        allowed = 100 * (ALIAS_TOLERANCE * spread + noise)[~self.kept]
         return (departure <= np.linalg.norm(basis, axis=1)[:, None] * allowed).all(axis=1)
 
     def added_span(self, columns: list[int], given: list[int]) -> Array:
@@ -141,7 +156,8 @@ class Design:
         if self.kept.all() and 1 + len(given) + len(columns) == self.rank:
             return np.linalg.qr(self.whitening[1:][columns].T)[0]
         order = np.array([-1, *given, *columns], dtype=int) + 1
-        basis, kept = orthonormalise(self.root[:, order], self._floors(self.root, self.origin)[order])
+        floors, noise = thresholds(self.root, self.origin)
+        basis, kept = orthonormalise(self.root[:, order], floors[order], noise[order])
         return basis[:, kept[: 1 + len(given)].sum() :]
 
     def variance_inflation(self) -> Array:

@@ -95,10 +95,10 @@ class GlobalRule(WeightRule):
         """(k, n) the weight of each of the block's rows in each functional."""
         return functionals @ block.weighted(self.design.basis(block.exog)).T
 
-    def residuals(self, block: Block, basis: Array) -> Array:
+    def residuals(self, block: Block, basis: Array, columns: slice = slice(None)) -> Array:
         """(n, q) whitened least-squares residuals, given the block's `orthonormal` basis."""
-        residuals = block.whitened(block.points - self.offset)
-        residuals -= basis @ self.coefficients
+        residuals = block.whitened(block.points[:, columns] - self.offset[columns])
+        residuals -= basis @ self.coefficients[:, columns]
         return residuals
 
     def flat_influence(self, functionals: Array, block: Block, basis: Array) -> tuple[Array, Array]:
