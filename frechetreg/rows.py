@@ -19,6 +19,14 @@ Total = TypeVar("Total")
 BLOCK_CELLS = 2**16
 MIN_BLOCK_ROWS = 32
 
+# The sizes of the even spreads that a fit asks for.
+#: For a first guess at the data's centre and scale.
+PILOT_ROWS = 128
+#: Sign flips, and the estimate of the errors' dimension, use at most this many rows or clusters.
+MAX_UNITS = 500
+#: For ruling out rows of leverage 1.
+PROBE_ROWS = 2048
+
 
 def add(first: Any, second: Any) -> Any:
     """Sum of two arrays, or of two nests of tuples of arrays."""

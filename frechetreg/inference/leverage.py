@@ -7,10 +7,8 @@ import numpy as np
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.inference.clusters import cluster_sums, collapse, merge_sums
 from frechetreg.inference.scores import SATURATED
-from frechetreg.rows import Block, Rows
+from frechetreg.rows import PROBE_ROWS, Block, Rows
 from frechetreg.weights.design import Design
-
-PROBE_ROWS = 2048
 
 
 @dataclass(frozen=True)

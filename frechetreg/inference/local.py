@@ -11,11 +11,10 @@ from frechetreg.exceptions import check_number, warn
 from frechetreg.inference import bands
 from frechetreg.inference.clusters import sum_by
 from frechetreg.inference.influence import Estimates, LinearEstimates, Mapped
-from frechetreg.inference.reference import MAX_UNITS
 from frechetreg.inference.sandwich import Sandwich
 from frechetreg.inference.scores import Scores
 from frechetreg.inference.units import UnitScores
-from frechetreg.rows import Block
+from frechetreg.rows import MAX_UNITS, Block
 from frechetreg.spaces.base import Means
 
 #: A fit's noise cannot be measured if rows with leverage 1 carry more than this share of it.

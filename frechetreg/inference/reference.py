@@ -6,10 +6,7 @@ import numpy as np
 import scipy
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.rows import spaced_positions
-
-#: Sign flips, and the estimate of the errors' dimension, use at most this many rows or clusters.
-MAX_UNITS = 500
+from frechetreg.rows import MAX_UNITS, spaced_positions
 
 
 class FReference(NamedTuple):

@@ -16,11 +16,11 @@ from frechetreg.exceptions import UnavailableError
 from frechetreg.inference import reference
 from frechetreg.inference.clusters import cluster_sums, collapse, merge_sums
 from frechetreg.inference.covariance import Covariance
-from frechetreg.inference.reference import MAX_UNITS, FReference
+from frechetreg.inference.reference import FReference
 from frechetreg.inference.resampling import resampling_pvalue, run_batches
 from frechetreg.inference.scores import SATURATED
 from frechetreg.inference.units import UnitScores, seam_inflation, with_units
-from frechetreg.rows import BLOCK_CELLS, Block, Rows
+from frechetreg.rows import BLOCK_CELLS, MAX_UNITS, Block, Rows
 from frechetreg.weights.linear import GlobalRule
 
 #: Sign flips have no power when four units hold this much of what is tested.

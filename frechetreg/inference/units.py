@@ -14,7 +14,7 @@ from frechetreg.inference.reference import (
     variance_df,
 )
 from frechetreg.inference.scores import SATURATED
-from frechetreg.rows import Rows
+from frechetreg.rows import MAX_UNITS, Rows
 
 MIN_STRETCHES = 12
 MAX_AUTOCORRELATION = 0.95

@@ -12,8 +12,6 @@ from dask.delayed import Delayed
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, RowError
-from frechetreg.inference.leverage import PROBE_ROWS
-from frechetreg.inference.reference import MAX_UNITS
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.partitioned.failures import needs_memory
 from frechetreg.partitioned.frames import Argument
@@ -21,8 +19,7 @@ from frechetreg.partitioned.lazy import collect
 from frechetreg.partitioned.partitions import Part, Partitions, starts_of
 from frechetreg.partitioned.reading import Piece
 from frechetreg.partitioned.tasks import StaysBehind, merged
-from frechetreg.rows import Block, Rows, add, spaced_positions
-from frechetreg.weights.linear import PILOT_ROWS
+from frechetreg.rows import MAX_UNITS, PILOT_ROWS, PROBE_ROWS, Block, Rows, add, spaced_positions
 
 Total = TypeVar("Total")
 

@@ -6,11 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from frechetreg.arrays import Array
-from frechetreg.rows import Block, Rows
+from frechetreg.rows import PILOT_ROWS, Block, Rows
 from frechetreg.weights.base import WeightRule
 from frechetreg.weights.design import Design, augment
-
-PILOT_ROWS = 128
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from frechetreg.arrays import Array
-from frechetreg.rows import Block, Rows
-from frechetreg.weights.linear import PILOT_ROWS, GlobalRule
+from frechetreg.rows import PILOT_ROWS, Block, Rows
+from frechetreg.weights.linear import GlobalRule
 
 DEFAULT_EPS = 1e-8
 
