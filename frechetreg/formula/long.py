@@ -5,30 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.arrays import Array, is_dask
 from frechetreg.exceptions import InputError
 from frechetreg.groups import Grouped, Groups
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.grouping import Grouping
-from frechetreg.inputs.tables import length
+from frechetreg.inputs.tables import Table, length
 from frechetreg.spaces import Space
+
+MAX_LIKELY_KEYS = 8
+
+
+def split_keys(by: Any, table: Table | None, n: int | None) -> list[Any]:
+    """The names or arrays in `by`, for data of n rows if that is known. A list of labels is one array."""
+    if hasattr(by, "columns"):
+        by = [by[key] for key in by.columns]
+    if not isinstance(by, list | tuple):
+        return [by]
+    if not by:
+        raise InputError("by is empty. Name the column that says which group each reading belongs to.")
+
+    def is_key(key: Any) -> bool:
+        return is_dask(key) or length(key) is not None or str(key) in (table or ())
+
+    # What is neither keys nor n labels is taken for the likelier mistake, so that the error fits it.
+    several = all(map(is_key, by)) or (len(by) != n and (len(by) <= MAX_LIKELY_KEYS or is_key(by[0])))
+    return list(by) if several else [by]
 
 
 def read_keys(by: Any, rows: Alignment) -> list[Column]:
     """The columns that `by` names or holds: a name, an array, or a list of either."""
-    table = rows.table
-    if hasattr(by, "columns"):
-        by = [by[key] for key in by.columns]
-    several = isinstance(by, list | tuple) and (
-        len(by) != rows.n or all(length(key) is not None or str(key) in (table or ()) for key in by)
-    )
-    if several and not by:
-        raise InputError("by is empty. Name the column that says which group each reading belongs to.")
-    if several and len(by) > 8 and all(length(key) is None and str(key) not in (table or ()) for key in by):
-        several = False  # Labels of the wrong length, which `read` reports.
     keys = []
-    for key in by if several else [by]:
+    for key in split_keys(by, rows.table, rows.n):
         column = rows.read(key, "by")
         name = getattr(key, "name", None)
         keys.append(replace(column, name=name) if isinstance(name, str) and name else column)

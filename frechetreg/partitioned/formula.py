@@ -15,6 +15,7 @@ from frechetreg.formula import syntax
 from frechetreg.formula.design import Design
 from frechetreg.formula.expressions import Columns, Expression
 from frechetreg.formula.left import LeftSide
+from frechetreg.formula.long import split_keys
 from frechetreg.formula.reader import column_name, parse
 from frechetreg.formula.scope import Namespace
 from frechetreg.inputs.alignment import Alignment
@@ -22,7 +23,7 @@ from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.responses import encode
 from frechetreg.inputs.tables import Table
 from frechetreg.partitioned.failures import check_flat
-from frechetreg.partitioned.frames import Argument, Source, split_keys
+from frechetreg.partitioned.frames import Argument, Source
 from frechetreg.partitioned.long import LongReader, read_long
 from frechetreg.partitioned.partitions import Part, is_name, join_parts, take_rows
 from frechetreg.partitioned.reading import Reader, among_all, check_levels, first_of_each
@@ -41,7 +42,7 @@ def read_dask_formula(
     source, weight, keys = Source.of(data), None, []
     if weights is not None:
         source, weight = source.with_argument(weights, "weights")
-    given = [] if by is None else split_keys(by)
+    given = [] if by is None else split_keys(by, source.empty, None)
     for position, values in enumerate(given):
         source, key = source.with_argument(
             values, f"by[{position}]" if position and not is_name(values) else "by"

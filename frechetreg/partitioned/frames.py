@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.dataframe as dd
-import pandas as pd
 
-from frechetreg.arrays import is_dask
 from frechetreg.exceptions import InputTypeError
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.tables import Table, name_of
@@ -60,11 +58,3 @@ class Source(StaysBehind):
         names = set(map(name_of, self.names))
         used = [key for name, key in self.empty.keys.items() if name in names]
         return Partitions({"data": self.frame[used], **self.arrays})
-
-
-def split_keys(by: Any) -> list[Any]:
-    """The names or arrays in `by`. A long list of single values is one array of labels."""
-    if isinstance(by, dd.DataFrame | pd.DataFrame):
-        return [by[key] for key in by.columns]
-    several = isinstance(by, list | tuple) and (len(by) <= 8 or is_dask(by[0]) or not is_name(by[0]))
-    return list(by) if several else [by]
