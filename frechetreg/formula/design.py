@@ -39,7 +39,7 @@ class _Product:
         return product
 
 
-class Design:
+class RightSide:
     """Turns variables into predictors. There is always an intercept, which has no column here.
 
     Attributes

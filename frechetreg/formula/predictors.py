@@ -9,7 +9,7 @@ import pandas as pd
 from frechetreg.arrays import Array
 from frechetreg.data import Predictors
 from frechetreg.exceptions import FormulaError, InputTypeError, RowError, listing
-from frechetreg.formula.design import Design
+from frechetreg.formula.design import RightSide
 from frechetreg.formula.expressions import Columns
 from frechetreg.formula.scope import look_up, root_of
 from frechetreg.formula.syntax import parse_code
@@ -25,7 +25,7 @@ _NO_ROWS = np.empty(0, dtype=np.intp)
 class FormulaPredictors(Predictors):
     """A learned design, with the training `columns` and the `exog` that it made of them."""
 
-    def __init__(self, design: Design, columns: Columns, exog: Array) -> None:
+    def __init__(self, design: RightSide, columns: Columns, exog: Array) -> None:
         self._design, self._exog = design, exog
         self.names, self.terms = design.names, design.terms
         self._templates = {name: columns[name].take(_NO_ROWS) for name in design.variables}

@@ -9,7 +9,7 @@ from frechetreg.arrays import Array
 from frechetreg.data import ModelData
 from frechetreg.exceptions import FormulaError, InputError, listing
 from frechetreg.formula import syntax
-from frechetreg.formula.design import Design
+from frechetreg.formula.design import RightSide
 from frechetreg.formula.factors import Factor
 from frechetreg.formula.left import LeftSide
 from frechetreg.formula.long import describe_groups, gather, read_groups, read_keys
@@ -98,7 +98,7 @@ def read_formula(
 
 def parse(
     sides: tuple[tuple[syntax.Token, ...], ...], names: Namespace, reserved: set[str]
-) -> tuple[LeftSide, Design]:
+) -> tuple[LeftSide, RightSide]:
     """Both sides with their names resolved and nothing learned. Patterns skip the `reserved` columns."""
     available = [name for name in names.table.keys if name not in reserved]
     responses: set[str] = set()
@@ -121,7 +121,7 @@ def parse(
         for name in Factor(source, names).expression.variables:
             if not names.has_rows(name):
                 raise names.unknown(name)
-    design = Design(terms, intercept, names)
+    design = RightSide(terms, intercept, names)
     left.check_apart(design.variables)
     return left, design
 

@@ -12,7 +12,7 @@ from frechetreg.arrays import Array, is_dask
 from frechetreg.data import ModelData
 from frechetreg.exceptions import FormulaError, check_choice
 from frechetreg.formula import syntax
-from frechetreg.formula.design import Design
+from frechetreg.formula.design import RightSide
 from frechetreg.formula.expressions import Columns, Expression
 from frechetreg.formula.left import LeftSide
 from frechetreg.formula.long import split_keys
@@ -23,7 +23,7 @@ from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.responses import encode
 from frechetreg.inputs.tables import Table
 from frechetreg.partitioned.failures import check_flat
-from frechetreg.partitioned.frames import Argument, Source
+from frechetreg.partitioned.frames import Argument, DaskSource
 from frechetreg.partitioned.long import LongReader, read_long
 from frechetreg.partitioned.partitions import Part, is_name, join_parts, take_rows
 from frechetreg.partitioned.reading import Reader, among_all, check_levels, first_of_each
@@ -39,7 +39,7 @@ def read_dask_formula(
 ) -> ModelData:
     """What `read_formula` gives, with the rows left where they are."""
     check_choice("missing", missing, ("drop", "raise"))
-    source, weight, keys = Source.of(data), None, []
+    source, weight, keys = DaskSource.of(data), None, []
     if weights is not None:
         source, weight = source.with_argument(weights, "weights")
     given = [] if by is None else split_keys(by, source.empty, None)
@@ -65,7 +65,7 @@ def read_dask_formula(
     return _read_rows(source, FormulaReader(space, left, design, weight, missing))
 
 
-def _read_rows(source: Source, reader: "FormulaReader") -> ModelData:
+def _read_rows(source: DaskSource, reader: "FormulaReader") -> ModelData:
     partitions, design = source.partitions(), reader.design
     answers = survey_and_learn(partitions, reader.survey, reader.expressions)
     sizes = np.array([answer.size if answer else 0 for answer in answers])
@@ -113,7 +113,7 @@ class Surveyed(NamedTuple):
 class FormulaReader(Reader):
     space: Space
     left: LeftSide
-    design: Design
+    design: RightSide
     weights: Argument | None
     missing: str
 
@@ -176,6 +176,6 @@ def _spanning(exog: Array) -> Array:
     return exog[order[: exog.shape[1] + 1]]
 
 
-def _align(source: Source, reader: FormulaReader, values: Any, what: str) -> Any:
+def _align(source: DaskSource, reader: FormulaReader, values: Any, what: str) -> Any:
     source, argument = source.with_argument(values, what)
     return RowValues(source.partitions(), reader, argument)

@@ -25,7 +25,7 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Source(StaysBehind):
+class DaskSource(StaysBehind):
     """A Dask frame, the names of the columns to read, and arrays with a value for each of its rows."""
 
     frame: dd.DataFrame
@@ -33,7 +33,7 @@ class Source(StaysBehind):
     arrays: Mapping[str, Any]
 
     @classmethod
-    def of(cls, data: Any) -> "Source":
+    def of(cls, data: Any) -> "DaskSource":
         if not isinstance(data, dd.DataFrame):
             raise InputTypeError(
                 f"data must be a Dask DataFrame, not a Dask {type(data).__name__}. Use FrechetOLS for arrays."
@@ -45,10 +45,10 @@ class Source(StaysBehind):
         """The frame's columns, with no rows."""
         return Table(self.frame._meta)
 
-    def with_names(self, names: Sequence[str]) -> "Source":
+    def with_names(self, names: Sequence[str]) -> "DaskSource":
         return replace(self, names=(*self.names, *names))
 
-    def with_argument(self, values: Any, what: str) -> tuple["Source", Argument]:
+    def with_argument(self, values: Any, what: str) -> tuple["DaskSource", Argument]:
         if not is_name(values):
             return replace(self, arrays={**self.arrays, what: values}), Argument(what)
         Alignment(0, None, self.empty).read(values, what)  # Raises if there is no such column.

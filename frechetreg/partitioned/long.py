@@ -11,7 +11,7 @@ import pandas as pd
 from frechetreg.arrays import Array
 from frechetreg.data import ModelData
 from frechetreg.formula import read_formula
-from frechetreg.formula.design import Design
+from frechetreg.formula.design import RightSide
 from frechetreg.formula.left import LeftSide
 from frechetreg.formula.long import describe_groups, read_keys
 from frechetreg.formula.reader import read_readings
@@ -22,7 +22,7 @@ from frechetreg.inputs.complete import NothingLeft, Selection
 from frechetreg.inputs.grouping import Grouping
 from frechetreg.inputs.tables import Table
 from frechetreg.partitioned.failures import check_any_left
-from frechetreg.partitioned.frames import Argument, Source
+from frechetreg.partitioned.frames import Argument, DaskSource
 from frechetreg.partitioned.groups import PartitionedGroups
 from frechetreg.partitioned.partitions import Part, join_parts, take_rows
 from frechetreg.partitioned.transforms import Pending, evaluate_all, refuse_summaries, survey_and_learn
@@ -48,7 +48,7 @@ class Condensed(NamedTuple):
 @dataclass(frozen=True)
 class LongReader:
     left: LeftSide
-    design: Design
+    design: RightSide
     keys: list[Argument]
     weights: Argument | None
     missing: str
@@ -111,7 +111,7 @@ class LongReader:
 
 
 def read_long(
-    source: Source, reader: LongReader, formula: str, space: Space, scope: Mapping[str, Any]
+    source: DaskSource, reader: LongReader, formula: str, space: Space, scope: Mapping[str, Any]
 ) -> ModelData:
     """One pass finds the groups, and another brings each one's readings together and makes its object."""
     partitions = source.partitions()
@@ -158,7 +158,7 @@ def _grouping(keys: list[Column], selection: Selection) -> Grouping:
     return replace(Grouping.from_keys(keys), usable=None if selection.dropped is None else ~selection.dropped)
 
 
-def _align(source: Source, reader: LongReader, kept: Array | None, values: Any, what: str) -> Array:
+def _align(source: DaskSource, reader: LongReader, kept: Array | None, values: Any, what: str) -> Array:
     source, argument = source.with_argument(values, what)
     answers = source.partitions().survey(partial(reader.condense, extra=argument))
     condensed = join_parts([answer.rows for answer in answers if answer])

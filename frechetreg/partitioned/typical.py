@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
-from frechetreg.formula.design import Design
+from frechetreg.formula.design import RightSide
 from frechetreg.formula.expressions import Columns
 from frechetreg.formula.predictors import FormulaPredictors
 from frechetreg.inputs.columns import Column
@@ -25,7 +25,7 @@ class PartitionedFormulaPredictors(FormulaPredictors):
 
     def __init__(
         self,
-        design: Design,
+        design: RightSide,
         columns: Columns,
         exog: Array,
         partitions: Partitions,
