@@ -1,5 +1,6 @@
 """The jobs of the speed benchmark: the same input and the same work for frechetreg and its peer."""
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -253,13 +254,18 @@ def regularized():
 
 
 def import_time():
-    def start(modules):
-        return partial(subprocess.run, [sys.executable, "-c", f"import {modules}"], check=True)
+    """With bytecode cached, as it is for an installed package."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+
+    def start(statement):
+        job = partial(subprocess.run, [sys.executable, "-c", statement], check=True, env=environment)
+        job()
+        return job
 
     return Job(
-        "start Python and import",
-        start("frechetreg"),
-        PythonPeer("pandas and formulaic", start("pandas, formulaic")),
+        "start Python and `from frechetreg import *`",
+        start("from frechetreg import *"),
+        PythonPeer("pandas and formulaic", start("import pandas, formulaic")),
         at_most_extra(0.15),
         gap=None,
     )

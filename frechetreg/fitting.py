@@ -68,6 +68,12 @@ class Sample:
         means.report()
         return means.anchors
 
+    def outcome(self) -> SolverLog:
+        """The log, with at least the Fréchet mean's solve in it."""
+        if not self.space.flat:
+            _ = self.mean_anchor
+        return self.log
+
     @cached_property
     def mean_anchor(self) -> Array:
         """(1, P) the Fréchet mean."""
@@ -148,8 +154,9 @@ class Fit(Generic[Rule]):
         return sample.record(means)
 
     def solve_once(self, query: Array) -> None:
-        """Solve at one (m,) query in a curved space, so that `converged` means something at once."""
-        if not self.sample.space.flat:
+        """Try the user's solver settings at one (m,) query, so that those that stop it short warn at once."""
+        sample = self.sample
+        if not sample.space.flat and (sample.tol, sample.maxiter) != (TOL, MAXITER):
             self.anchors(query[None])
 
     def entries(self, queries: Array) -> Array:

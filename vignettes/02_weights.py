@@ -56,7 +56,7 @@ plt.show()
 #
 # A weighted mean is the point that minimises a weighted sum of squared distances:
 #
-# $$\hat m(x) = \arg\min_\omega \sum_i w_i(x)\, d^2(Y_i, \omega).$$
+# $$\hat m(x) = \underset{\omega}{\operatorname{argmin}} \sum_i w_i(x)\, d^2(Y_i, \omega).$$
 #
 # Nothing here adds or scales a response. Keep the weights, put in any distance $d$, and this is global
 # Fréchet regression (Petersen and Müller 2019). Take a simulated wind that veers through north, from 320°

@@ -19,7 +19,7 @@ MAX_LIKELY_KEYS = 8
 
 def split_keys(by: Any, table: Table | None, n: int | None) -> list[Any]:
     """The names or arrays in `by`, for data of n rows if that is known. A list of labels is one array."""
-    if hasattr(by, "columns"):
+    if hasattr(by, "columns") and len(by.shape) == 2:
         by = [by[key] for key in by.columns]
     if not isinstance(by, list | tuple):
         return [by]

@@ -7,7 +7,6 @@ import numpy as np
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.reference import (
-    MAX_UNITS,
     FReference,
     effective_dimension,
     mean_squared_cosine,

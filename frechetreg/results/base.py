@@ -71,12 +71,12 @@ class BaseResults(Plots, ABC):
     @property
     def converged(self) -> bool:
         """Has every solve so far converged? Always so in a flat space."""
-        return self._fit.sample.log.converged
+        return self._fit.sample.outcome().converged
 
     @property
     def n_iter(self) -> int:
         """The most iterations that a solve has taken so far; 0 where the mean has a closed form."""
-        return self._fit.sample.log.n_iter
+        return self._fit.sample.outcome().n_iter
 
     # ---- Prediction
 

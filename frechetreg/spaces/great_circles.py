@@ -177,10 +177,10 @@ def _is_global(angles: Angles, weights: Array) -> Array:
 
     θ² is convex in cos θ. So at distance r from the state, Σ wθ² has risen by at least (1 − cos r) times
     2 × isotropic − Σ |w| κ(θ), summed over negative weights. κ bounds the gap between θ² and its tangent
-    line; the worst place is the point's antipode, which gives κ ≤ (π² − 4) / (1 + cos θ).
+    line; the worst place is the point's antipode, where κ = (π² − θ²) / (1 + cos θ) − 2θ / sin θ.
     """
-    gaps = np.vecdot(np.minimum(weights, 0), 1 / (angles.cosine + (1 + EPSILON)))
-    return 2 * angles.isotropic + (np.pi**2 - 4) * gaps > 1e-6
+    gaps = np.vecdot(np.minimum(weights, 0), (np.pi**2 - angles.theta**2) / (angles.cosine + (1 + EPSILON)))
+    return 2 * (angles.isotropic - np.minimum(angles.pull, 0).sum(axis=1)) + gaps > 1e-6
 
 
 def _best_arcs(points: Array, weights: Array) -> Array:
