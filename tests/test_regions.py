@@ -146,3 +146,11 @@ def test_a_ball_holds_its_centre_when_all_objects_are_the_same(rng, case):
     objects = case.take(case.draw(np.zeros(1), rng), np.zeros(20, dtype=int))
     prediction = fr.FrechetOLS(objects, rng.normal(size=20), case.space).fit().get_prediction([[0], [np.nan]])
     assert prediction.contains(prediction.predicted_mean).tolist() == [True, False]
+
+
+def test_a_metric_ball_holds_a_true_mean_that_is_far_from_every_object(rng):
+    space, covered = fr.Metric(lambda a, b: float(np.linalg.norm(a - b))), 0
+    for _ in range(20):
+        results = fr.FrechetOLS(list(rng.normal(size=(30, 20))), rng.normal(size=30), space).fit()
+        covered += results.get_prediction([[0.0]]).contains([np.zeros(20)])[0]
+    assert covered >= 17

@@ -198,3 +198,17 @@ def test_the_summary_says_when_few_clusters_carry_a_slope(frame):
     for groups, few in [("unit", False), (frame.unit // 5, True)]:
         results = fr.frechet_ols("y1 ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": groups})
         assert ("Few clusters" in str(results.summary())) == few
+
+
+def test_sign_flips_match_the_moments_of_the_whole_quadratic_form(rng):
+    x = rng.normal(size=(301, 2))
+    y = 0.1 * x[:, :1] + rng.normal(size=(301, 4))
+    basis = np.linalg.qr(np.c_[np.ones(301), x[:, ::-1]])[0]
+    term, leave = np.outer(basis[:, 2], basis[:, 2]), np.eye(301) - basis @ basis.T
+    gram = (leave + term) @ y @ y.T @ (leave + term)
+    scale = leave * (term.diagonal() / leave.diagonal()) @ leave
+    form = (term - np.vdot(term, gram) / np.vdot(scale, gram) * scale) * gram
+    pairs = form - np.diag(form.diagonal())
+    sd = np.sqrt(2 * np.vdot(pairs, pairs))
+    expected = stats.pearson3.sf(0, 8 * np.trace(pairs @ pairs @ pairs) / sd**3, np.trace(form), sd)
+    assert_allclose(fr.FrechetOLS(y, x).fit().anova().pvalue["x1"], expected)

@@ -127,7 +127,7 @@ def load_flight_outcomes() -> pd.DataFrame:
     Examples
     --------
     >>> from frechetreg.datasets import load_flight_outcomes
-    >>> load_flight_outcomes().loc[0, ["on_time", "late", "cancelled"]].tolist()
+    >>> load_flight_outcomes().loc[0, ["on_time", "late", "cancelled"]].astype(int).tolist()
     [675, 163, 4]
     """
     return _with_days(_read("flight_outcomes"))

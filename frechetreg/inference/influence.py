@@ -121,6 +121,11 @@ class LinearEstimates(Estimates):
     def effective_n(self) -> Array:
         return 1 / (squared_norms(self.functionals) * self.fit.sample.typical_weight)
 
+    @property
+    def averages(self) -> Array:
+        """(k, q) the training coordinates under each estimate's weights."""
+        return self.fit.rule.evaluate(self.functionals)
+
     def in_view(self, tangents: Array) -> Array:
         space = self.fit.sample.space
         if self.view == "entries":

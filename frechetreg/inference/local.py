@@ -48,6 +48,10 @@ class LocalEstimates(LinearEstimates):
     def in_design(self) -> None:  # type: ignore[override]
         return None
 
+    @property
+    def averages(self) -> Array:
+        return self.fit.rule.averages(self.functionals)
+
     @cached_property
     def _support(self) -> tuple[Array, Array]:
         size, blind = np.ones(len(self)), np.ones(len(self), dtype=bool)

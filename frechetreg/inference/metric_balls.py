@@ -1,5 +1,7 @@
 """Confidence balls by resampling, for spaces that have distances but no derivatives."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from frechetreg.arrays import Array, chunks, seeded
@@ -10,7 +12,11 @@ from frechetreg.inference.sandwich import Sandwich
 
 
 def bootstrap_radii(estimates: LinearEstimates, sandwich: Sandwich, alpha: float) -> Array:
-    """(k,) the 1 − alpha quantile of the distance from each fit to its bootstrap refits."""
+    """(k,) the 1 − alpha quantile of the distance from each fit to its bootstrap refits.
+
+    The true mean need not be near any observed object, which refits cannot show. So a ball also takes in
+    the confidence ball round the weighted average of the coordinates.
+    """
     check_number("alpha", alpha, 0, 1)
     covariance = sandwich.covariance
     if covariance.maxlags is not None:
@@ -32,4 +38,6 @@ def bootstrap_radii(estimates: LinearEstimates, sandwich: Sandwich, alpha: float
         options.get("n_resamples", N_RESAMPLES), len(block) * (len(estimates) + covariance.design.rank)
     )
     resampled = np.vstack(run_batches(distances, batches, options.get("n_jobs"), "Bootstrap"))
-    return sandwich.blanked(np.nanquantile(resampled, 1 - alpha, axis=0, method="higher"), estimates)
+    detour = np.linalg.norm(estimates.averages - space.coordinates(estimates.anchors), axis=1)
+    around_average = detour + sandwich.radii(replace(estimates, view="tangents"), alpha)
+    return np.maximum(np.nanquantile(resampled, 1 - alpha, axis=0, method="higher"), around_average)

@@ -93,6 +93,16 @@ def variance_df(shares: Array, overlaps: Array) -> float:
     )
 
 
+def _trace_of_cube(symmetric: Array) -> float:
+    """By halves, which takes under half the products of squaring the matrix."""
+    if len(symmetric) < 128:
+        return np.einsum("ij,ij", symmetric @ symmetric.T, symmetric)
+    half = len(symmetric) // 2
+    first, across, second = symmetric[:half, :half], symmetric[:half, half:], symmetric[half:, half:]
+    mixed = np.einsum("ij,ij", across @ across.T, first) + np.einsum("ij,ij", across.T @ across, second)
+    return _trace_of_cube(first) + _trace_of_cube(second) + 3 * mixed
+
+
 def sign_flip_pvalue(form: Array) -> float:
     """P(sᵀ form s ≥ 0) for random signs s, from three exact moments. Overwrites `form`."""
     mean = np.trace(form)
@@ -100,7 +110,7 @@ def sign_flip_pvalue(form: Array) -> float:
     sd = np.sqrt(2 * np.vdot(form, form))
     if not sd > 0:
         return np.nan
-    score, skew = -mean / sd, 8 * np.vdot(form @ form.T, form) / sd**3
+    score, skew = -mean / sd, 8 * _trace_of_cube(form) / sd**3
     if abs(skew) < 1e-5:
         return float(scipy.special.ndtr(-score))
     shape = 4 / skew**2
