@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -120,3 +121,8 @@ def test_fits_to_other_objects_or_distances_cannot_be_compared(rng, in_product):
             full.compare_test(other)
         with pytest.raises(fr.FrechetError, match="responses"):
             fr.compare_fits({"full": full, "other": other})
+
+
+def test_results_with_a_lambda_for_a_distance_pickle():
+    results = fr.FrechetOLS([1, 2, 4, 8], [0, 1, 2, 3], fr.Metric(lambda a, b: abs(a - b))).fit()
+    assert pickle.loads(pickle.dumps(results)).predict([[3]]) == results.predict([[3]]) == [8]

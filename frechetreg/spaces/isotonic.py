@@ -11,7 +11,7 @@ CACHE_CELLS = 2**15
 
 def decreasing_rows(rows: Array, lower: float = -np.inf, upper: float = np.inf) -> Array:
     """Positions of the rows that would still fall somewhere after clipping to the bounds."""
-    order: Literal["C", "F"] = "F" if np.isfortran(rows) else "C"
+    order: Literal["C", "F"] = "F" if rows.flags.fnc else "C"
     # One long comparison is several times faster than one a row.
     flat, step = rows.ravel(order), len(rows) if order == "F" else 1
     falls = np.empty(rows.shape, dtype=bool, order=order)

@@ -1,6 +1,7 @@
 """Any objects, known only through a distance function."""
 
 import copy
+import pickle
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
@@ -54,6 +55,14 @@ class Metric(Space):
 
     def __repr__(self) -> str:
         return f"Metric({getattr(self.function, '__name__', type(self.function).__name__)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        import cloudpickle  # Distances are often lambdas, which pickle refuses.
+
+        return {**vars(self), "function": cloudpickle.dumps(self.function)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, function=pickle.loads(state["function"]))
 
     def describe(self) -> str:
         return "Each fit is the best of the observed objects; tests use the distances' classical scaling."
