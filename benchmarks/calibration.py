@@ -86,7 +86,8 @@ def cell(design, measure, value):
     if measure == "power":
         return f"{value:.0f}"
     miss = (
-        abs(round(value, 1) - (95 if measure in COVERAGES else 5)) > (2.5 if design.n < 200 else 1.5) + 1e-9
+        abs(float(f"{value:.1f}") - (95 if measure in COVERAGES else 5))
+        > (2.5 if design.n < 200 else 1.5) + 1e-9
     )
     return f"**{value:.1f}**" if miss else f"{value:.1f}"
 

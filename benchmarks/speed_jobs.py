@@ -253,18 +253,18 @@ def regularized():
     )
 
 
-def import_time():
+def import_time(statement):
     """With bytecode cached, as it is for an installed package."""
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
 
-    def start(statement):
-        job = partial(subprocess.run, [sys.executable, "-c", statement], check=True, env=environment)
+    def start(code):
+        job = partial(subprocess.run, [sys.executable, "-c", code], check=True, env=environment)
         job()
         return job
 
     return Job(
-        "start Python and `from frechetreg import *`",
-        start("from frechetreg import *"),
+        f"start Python and `{statement}`",
+        start(statement),
         PythonPeer("pandas and formulaic", start("import pandas, formulaic")),
         at_most_extra(0.15),
         gap=None,
@@ -291,5 +291,6 @@ JOBS = {
     "network": partial(large_summary, "network", inputs.networks, 100),
     "correlation": partial(large_summary, "correlation", inputs.correlations, 50),
     "regularized": regularized,
-    "import": import_time,
+    "import": partial(import_time, "import frechetreg"),
+    "import_all": partial(import_time, "from frechetreg import *"),
 }

@@ -12,6 +12,7 @@ from frechetreg.inference.clusters import cluster_sums
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.scores import Scores
 from frechetreg.inference.units import UnitScores, seam_inflation, stretches
+from frechetreg.rows import BLOCK_CELLS
 
 DRAWS = 10_000
 #: An expansion is not to be trusted with more than this share of the critical value.
@@ -113,7 +114,10 @@ def entry_level(root: Array, alpha: float, seed: int) -> float:
         root = directions * np.sqrt(np.maximum(strengths, 0)) @ directions.T
     draws = DRAWS if DRAWS * root.size < COSTLY_DRAWS else DRAWS // 4
     normals, factor = _normals(draws, len(root), seed), root.T.astype(np.float32)
-    largest = np.max([np.abs(factor[part] @ normals).max(axis=0) for part in chunks(width, draws)], axis=0)
+    largest = np.empty(draws)
+    for part in chunks(draws, min(width, 256), BLOCK_CELLS):
+        ratios = factor @ normals[:, part]
+        largest[part] = np.abs(ratios, out=ratios).max(axis=0)
     level = 2 * scipy.special.ndtr(-float(np.quantile(largest, 1 - alpha)))
     return float(np.clip(level, alpha / width, alpha))
 

@@ -131,10 +131,12 @@ class RowSignificance(Significance):
         flip = len(self.rows) <= MAX_UNITS and not self.covariance.pooled
         by_f = [span for span in spans if not flip or few_carry(squared_norms(basis @ span))]
         matched = iter(self._f_references(by_f, gram) if by_f else ())
+        # Fresh n × n arrays for each span would cost as much as the arithmetic.
+        scratch = np.empty((2, *gram.shape))
         return [
             next(matched).pvalue(self.rule.explained(span))
             if any(span is other for other in by_f)
-            else reference.sign_flip_pvalue(self._form(span))
+            else reference.sign_flip_pvalue(self._form(span, scratch))
             for span in spans
         ]
 
@@ -158,17 +160,17 @@ class RowSignificance(Significance):
         weights = residual_variances(basis, squared_norms(tested))
         return tested, effects, weights, np.vdot(effects, effects) / (weights @ squares)
 
-    def _form(self, span: Array) -> Array:
+    def _form(self, span: Array, scratch: Array) -> Array:
         """Flipping the restricted residuals by signs s exceeds the observed ratio where sᵀ form s ≥ 0."""
         basis, cross, gram = self._sampled
         tested, effects, weights, ratio = self._studentise(span, basis, gram.diagonal())
         # Both factors are low-rank updates, which spares two products of n × n matrices.
         weighted = weights[:, None] * basis
         half = ratio * (weighted - basis @ (basis.T @ weighted) / 2)
-        form = np.hstack([tested, half, basis]) @ np.hstack([tested, basis, half]).T
+        form = np.matmul(np.hstack([tested, half, basis]), np.hstack([tested, basis, half]).T, out=scratch[0])
         form[np.diag_indices_from(form)] -= ratio * weights
         half = cross @ span + tested @ (effects @ effects.T) / 2
-        restricted = np.hstack([tested, half]) @ np.hstack([half, tested]).T
+        restricted = np.matmul(np.hstack([tested, half]), np.hstack([half, tested]).T, out=scratch[1])
         restricted += gram
         form *= restricted
         return form
