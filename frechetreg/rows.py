@@ -21,7 +21,7 @@ MIN_BLOCK_ROWS = 32
 
 # The sizes of the even spreads that a fit asks for.
 #: For a first guess at the data's centre and scale.
-PILOT_ROWS = 128
+PILOT_ROWS = 256
 #: Sign flips, and the estimate of the errors' dimension, use at most this many rows or clusters.
 MAX_UNITS = 500
 #: For ruling out rows of leverage 1.

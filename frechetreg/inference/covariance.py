@@ -137,7 +137,7 @@ class Clustered(Covariance):
     keywords = ("groups", "use_correction", "df_correction")
 
     def cells(self, estimates: Estimates) -> int:
-        return max(super().cells(estimates), self.n_clusters * estimates.width // 4)
+        return max(super().cells(estimates), 2 * self.n_clusters * estimates.width)
 
     def total(self, estimates: Estimates, square: Square) -> Array:
         pieces = estimates.reduce(

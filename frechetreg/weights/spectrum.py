@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.arrays import Array, squared_norms
 from frechetreg.rows import PILOT_ROWS, Block, Rows
 from frechetreg.weights.linear import GlobalRule
 
@@ -36,7 +36,7 @@ class Spectrum:
         design = rule.design
         cross = design.root[1:, 1:].T @ rule.coefficients[1:] / design.total_weight
         left, sigma, right = np.linalg.svd(cross, full_matrices=False)
-        response_size = np.linalg.norm(np.abs(training.spaced(PILOT_ROWS).points).mean(axis=0))
+        response_size = np.sqrt(squared_norms(training.spaced(PILOT_ROWS).points).mean())
         scale = max(np.linalg.norm(design.sd) * response_size, sigma.max(initial=0))
         sigma[sigma <= max(16, *cross.shape) * np.finfo(float).eps * scale] = 0
         if eps is None:
