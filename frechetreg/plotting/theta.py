@@ -57,7 +57,7 @@ def _shares(theta: Any, ax: Any) -> Figure:
     passed = theta.components["share"].to_numpy()
     for panel, shares, xlabel in (
         (directions, theta.shares, "direction, strongest first"),
-        (components, passed, "principal component of the predictors"),
+        (components, passed, "predictors' component"),
     ):
         width = min(20.0, 110 / len(shares))
         panel.vlines(np.arange(len(shares)) + 1, 0, shares, color=BLUE, lw=max(width, 0.8), gid="shares")

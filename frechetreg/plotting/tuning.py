@@ -36,7 +36,9 @@ def plot_cv(results: Any, ax: Any) -> Figure:
                 panel.xaxis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
         elif is_scale and len(profile) > 1:
             decades = np.log10(profile.index[-1] / profile.index[1])
-            panel.set_xscale("symlog", linthresh=profile.index[1], linscale=max(1, decades / 5))
+            # From a whole power of ten, so that no tick lands beside 0.
+            threshold = 10 ** np.floor(np.log10(profile.index[1]))
+            panel.set_xscale("symlog", linthresh=threshold, linscale=max(1, decades / 5))
             panel.locator_params(axis="x", numticks=5)
         elif (profile.index % 1 == 0).all():
             panel.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
