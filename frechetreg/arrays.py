@@ -81,6 +81,11 @@ def seeded(seed: Any) -> np.random.Generator:
         raise InputError(f"seed must be a whole number of at least 0, not {seed!r}.") from None
 
 
+def starts_of(sizes: Sequence[int] | Array) -> Array:
+    """Where each of some consecutive runs begins."""
+    return np.cumsum(sizes) - sizes
+
+
 def squared_norms(vectors: Array) -> Array:
     """Sums of squares along the last axis."""
     return np.einsum("...i,...i->...", vectors, vectors)

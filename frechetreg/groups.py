@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import as_strided
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.arrays import Array, chunks, starts_of
 
 #: Subsamples are evenly spaced windows on a few shuffles of each group.
 SHUFFLES, WINDOWS = 3, 24
@@ -36,7 +36,7 @@ class Groups:
     @property
     def starts(self) -> Array:
         """Position of each group's first reading."""
-        return np.cumsum(self.sizes) - self.sizes
+        return starts_of(self.sizes)
 
     def by_size(self) -> Iterator[tuple[Array, Array]]:
         """Positions (g,) and copied readings (g, size, c) of groups of one size, the largest first."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.arrays import Array, squared_norms, starts_of
 from frechetreg.exceptions import InputError, UnavailableError, listing
 from frechetreg.fitting import Sample
 from frechetreg.group_tests.permutations import TIED, flattened, permutation_pvalue
@@ -76,7 +76,7 @@ def frechet_anova(
     data = read_arrays(endog, None, as_space(space), weights=None, missing=missing)
     codes, names = _read_groups(data.align(groups, "groups"))
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    sample, starts = Sample(data.space, data.rows.select(order)), np.cumsum(sizes) - sizes
+    sample, starts = Sample(data.space, data.rows.select(order)), starts_of(sizes)
     coordinates = flattened(sample)
 
     def permuted(reordered: Array) -> Array:
@@ -125,7 +125,7 @@ def _read_groups(labels: Array) -> tuple[Array, Array]:
 
 def _moments(squares: Array, sizes: Array) -> tuple[Array, Array]:
     """(..., G) mean and variance of each group's squared distances, which lie group after group."""
-    starts = np.cumsum(sizes) - sizes
+    starts = starts_of(sizes)
     first, second = (np.add.reduceat(power, starts, axis=-1) / sizes for power in (squares, squares**2))
     return first, second - first**2
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, seeded
+from frechetreg.arrays import Array, chunks
 from frechetreg.exceptions import UnavailableError, check_count
 from frechetreg.fitting import Sample
-from frechetreg.inference.resampling import resampling_pvalue, run_batches
+from frechetreg.inference.resampling import entropy_of, resampling_pvalue, run_batches
 
 CACHE_CELLS = 2**18
 #: Statistics, or squared distances, this close in relative terms differ only by rounding.
@@ -39,7 +39,7 @@ def permutation_pvalue(
 ) -> float:
     """`statistic` maps (b, n, r) reordered coordinates, which it may overwrite, to (b,) values."""
     check_count("n_resamples", n_resamples, 1)
-    entropy, rows = int(seeded(seed).integers(2**63)), np.arange(len(coordinates))
+    entropy, rows = entropy_of(seed), np.arange(len(coordinates))
 
     def permuted(batch: slice) -> Array:
         orders = np.tile(rows, (batch.stop - batch.start, 1))

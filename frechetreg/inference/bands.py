@@ -12,7 +12,7 @@ from frechetreg.inference.clusters import cluster_sums
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.scores import Scores
 from frechetreg.inference.units import UnitScores, seam_inflation, stretches
-from frechetreg.rows import BLOCK_CELLS
+from frechetreg.rows import BLOCK_CELLS, MAX_UNITS
 
 DRAWS = 10_000
 #: An expansion is not to be trusted with more than this share of the critical value.
@@ -85,7 +85,7 @@ def unit_scores(scores: Scores, covariance: Covariance) -> UnitScores:
     hat, inflation = scores.hat[0][:, None], 1.0
     if covariance.maxlags is None:
         assert scores.clusters is not None
-        codes = scores.clusters % reference.MAX_UNITS
+        codes = scores.clusters % MAX_UNITS
     else:
         codes = stretches(len(hat), covariance.stretch)
         inflation = seam_inflation(scores.multipliers.T, scores.vectors[0], codes)

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, seeded
+from frechetreg.arrays import Array, chunks
 from frechetreg.exceptions import InputError, UnavailableError, check_choice, check_count, listing
 from frechetreg.inference import leverage
 from frechetreg.inference.clusters import cluster_sums, collapse, merge_sums
 from frechetreg.inference.influence import Estimates
-from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, run_batches
+from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, entropy_of, run_batches
 from frechetreg.inference.scores import ACROSS_ESTIMATES, SATURATED, Scores, Square
 from frechetreg.rows import BLOCK_CELLS, Rows
 from frechetreg.weights.design import Design
@@ -202,7 +202,7 @@ class Bootstrap(Covariance):
         self.n_resamples = options.get("n_resamples", N_RESAMPLES)
         check_count("n_resamples", self.n_resamples, 2)
         # Drawn once, so that every quantity of one fit sees the same resamples.
-        self.entropy = int(seeded(options.get("seed", 0)).integers(2**63))
+        self.entropy = entropy_of(options.get("seed", 0))
 
     def describe(self) -> str:
         return f"{super().describe()}, {self.n_resamples:,} resamples"

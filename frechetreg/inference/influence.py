@@ -8,7 +8,6 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.exceptions import UnavailableError
 from frechetreg.fitting import Fit
 from frechetreg.inference.scores import Scores
 from frechetreg.rows import Block, add
@@ -38,11 +37,6 @@ class Estimates(ABC):
         """(k, r) the estimates as functionals of the model's design, if they are."""
         return None
 
-    @property
-    def effective_n(self) -> Array:
-        """(k,) for fits, the size of a plain sample whose mean would be as precise."""
-        raise NotImplementedError
-
     @abstractmethod
     def scores(self, fixed_weights: bool = False) -> Scores:
         """The influence of all rows."""
@@ -61,11 +55,9 @@ class Estimates(ABC):
         """Does `reduce` hold only a block of rows at a time?"""
         return False
 
+    @abstractmethod
     def resampled(self, counts: Array) -> tuple[Array, Array]:
         """(k, b, D) departures from the estimates for (b, n) row counts, and (k, b) which exist."""
-        raise UnavailableError(
-            "cov_type='bootstrap' is not offered for this estimator. Use 'HC3' or 'cluster'."
-        )
 
 
 @dataclass(frozen=True)
@@ -119,6 +111,7 @@ class LinearEstimates(Estimates):
 
     @property
     def effective_n(self) -> Array:
+        """(k,) for fits, the size of a plain sample whose mean would be as precise."""
         return 1 / (squared_norms(self.functionals) * self.fit.sample.typical_weight)
 
     @property

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, seeded
+from frechetreg.arrays import Array, chunks
 from frechetreg.exceptions import UnavailableError, check_number
 from frechetreg.inference.influence import LinearEstimates
-from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, run_batches
+from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, entropy_of, run_batches
 from frechetreg.inference.sandwich import Sandwich
 
 
@@ -25,7 +25,7 @@ def bootstrap_radii(estimates: LinearEstimates, sandwich: Sandwich, alpha: float
             "cov_type='HAC'. Use cov_type='cluster', with runs of consecutive rows as the groups."
         )
     space, block, options = estimates.fit.sample.space, estimates.fit.sample.block, covariance.options
-    entropy = int(seeded(options.get("seed", 0)).integers(2**63))
+    entropy = entropy_of(options.get("seed", 0))
 
     def distances(batch: slice) -> Array:
         means, determined = estimates.resampled_means(

@@ -13,7 +13,7 @@ from frechetreg.inference.significance import (
     UnitSignificance,
     residual_variances,
 )
-from frechetreg.rows import Block
+from frechetreg.rows import MAX_UNITS, Block
 
 #: A direction this far below the size of the responses is rounding.
 ROUNDING = 1e-14
@@ -61,7 +61,7 @@ def _for_rows(tests: RowSignificance, spans: Array, right: Array) -> list[refere
         return tuple(reference.f_sums(tested[:, k:], variances[:, k]) for k in range(count))
 
     totals = tests.rows.reduce(sums)
-    sample = tests.rows.spaced(reference.MAX_UNITS)
+    sample = tests.rows.spaced(MAX_UNITS)
     along, gram = np.zeros((len(sample), count)), np.zeros((len(sample), len(sample)))
     for columns, residuals in tests.sampled_residuals(sample):
         along += residuals @ right[columns]

@@ -1,16 +1,21 @@
 """Seeded resamples, run in batches."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from frechetreg.arrays import Array, progress
+from frechetreg.arrays import Array, progress, seeded
 from frechetreg.exceptions import InputError
 
 Result = TypeVar("Result")
 
 N_RESAMPLES = 999
+
+
+def entropy_of(seed: Any) -> int:
+    """One number from a user's seed, from which any batch of resamples can be drawn on its own."""
+    return int(seeded(seed).integers(2**63))
 
 
 def bootstrap_counts(rows: int, clusters: Array | None, entropy: int, batch: slice) -> Array:

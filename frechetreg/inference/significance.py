@@ -129,15 +129,17 @@ class RowSignificance(Significance):
     def _analytic(self, spans: list[Array]) -> list[float]:
         basis, _, gram = self._sampled
         flip = len(self.rows) <= MAX_UNITS and not self.covariance.pooled
-        by_f = [span for span in spans if not flip or few_carry(squared_norms(basis @ span))]
-        matched = iter(self._f_references(by_f, gram) if by_f else ())
+        by_f = {
+            at: span for at, span in enumerate(spans) if not flip or few_carry(squared_norms(basis @ span))
+        }
+        matched = dict(zip(by_f, self._f_references(list(by_f.values()), gram), strict=True)) if by_f else {}
         # Fresh n × n arrays for each span would cost as much as the arithmetic.
         scratch = np.empty((2, *gram.shape))
         return [
-            next(matched).pvalue(self.rule.explained(span))
-            if any(span is other for other in by_f)
+            matched[at].pvalue(self.rule.explained(span))
+            if at in matched
             else reference.sign_flip_pvalue(self._form(span, scratch))
-            for span in spans
+            for at, span in enumerate(spans)
         ]
 
     def _f_references(self, spans: list[Array], gram: Array) -> list[FReference]:

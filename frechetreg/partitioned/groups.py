@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from dask.delayed import delayed
 
-from frechetreg.arrays import Array
+from frechetreg.arrays import Array, starts_of
 from frechetreg.exceptions import RowError
 from frechetreg.formula.long import gather
 from frechetreg.groups import Groups
 from frechetreg.inputs.grouping import Grouping
 from frechetreg.partitioned.failures import raise_together
-from frechetreg.partitioned.partitions import Part, Partitions, starts_of
+from frechetreg.partitioned.partitions import Part, Partitions
 from frechetreg.partitioned.tasks import call, ship
 
 #: A task takes consecutive groups with about this many numbers in all, or one larger group.
@@ -46,7 +46,7 @@ class PartitionedGroups:
         return replace(self, members=members, sizes=self.sizes[keep])
 
     def by_group(self, function: Callable[[Groups], Any]) -> Any:
-        starts, read = np.array(starts_of(self.sizes)), self.read
+        starts, read = starts_of(self.sizes), self.read
         firsts = np.unique(starts * self.width // BATCH_CELLS, return_index=True)[1]
 
         def split(part: Part, members: Array) -> dict[int, tuple[Array, Groups]]:

@@ -14,7 +14,7 @@ from dask.dataframe.dask_expr._expr import are_co_aligned
 from dask.dataframe.dispatch import concat
 from dask.delayed import Delayed, delayed
 
-from frechetreg.arrays import Array, is_dask
+from frechetreg.arrays import is_dask, starts_of
 from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.inputs.tables import length
@@ -86,11 +86,7 @@ class Partitions(StaysBehind):
 
     @property
     def starts(self) -> list[int]:
-        return starts_of(self.sizes)
-
-
-def starts_of(sizes: Sequence[int] | Array) -> list[int]:
-    return (np.cumsum(sizes) - sizes).tolist()
+        return starts_of(self.sizes).tolist()
 
 
 def is_name(value: Any) -> bool:
@@ -167,11 +163,11 @@ def _cut(values: Any, sizes: list[int], name: str) -> list[Delayed]:
             f"{name} has {sum(own):,} values for {sum(sizes):,} rows. "
             "Give one for each row of the data, before any is dropped."
         )
-    spans = [(start, start + size) for start, size in zip(starts_of(sizes), sizes, strict=True)]
+    spans = [(start, start + size) for start, size in zip(starts_of(sizes).tolist(), sizes, strict=True)]
     if sources is None:
         runs = (_run(values, *span) for span in spans)
         return [delayed(run, name=f"rows-{uuid4().hex}", traverse=False) for run in runs]
-    starts, cut = starts_of(own), []
+    starts, cut = starts_of(own).tolist(), []
     for start, stop in spans:
         first = int(np.searchsorted(starts, start, "right")) - 1
         last = max(int(np.searchsorted(starts, stop)), first + 1)

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from frechetreg.arrays import Array
+from frechetreg.arrays import Array, starts_of
 from frechetreg.exceptions import InputError, RowError
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.partitioned.failures import needs_memory
 from frechetreg.partitioned.frames import Argument
 from frechetreg.partitioned.lazy import collect
-from frechetreg.partitioned.partitions import Part, Partitions, starts_of
+from frechetreg.partitioned.partitions import Part, Partitions
 from frechetreg.partitioned.reading import Piece
 from frechetreg.partitioned.tasks import StaysBehind, merged
 from frechetreg.rows import MAX_UNITS, PILOT_ROWS, PROBE_ROWS, Block, Rows, add, spaced_positions
@@ -106,7 +106,7 @@ class PartitionedRows(Rows, StaysBehind):
         wanted[positions] = True
         if self.chosen is not None or np.count_nonzero(wanted) < len(positions):
             raise needs_memory("A fold that repeats rows, or lies within another,")
-        chosen = [np.packbits(own) for own in np.split(wanted, starts_of(self.sizes)[1:])]
+        chosen = [np.packbits(own) for own in np.split(wanted, starts_of(self.sizes).tolist()[1:])]
         known = None
         if self.known is not None:
             left = wanted[self.known[0]]
@@ -158,7 +158,7 @@ class PartitionedRows(Rows, StaysBehind):
         return found[0].append(found[1:])
 
     def _fetch(self, positions: Array, function: Callable[[Piece, Array], Any]) -> tuple[Any, ...]:
-        starts = starts_of(self._counts)
+        starts = starts_of(self._counts).tolist()
         runs = zip(np.split(positions, np.searchsorted(positions, starts[1:])), starts, strict=True)
         arguments = {at: (run - start,) for at, (run, start) in enumerate(runs) if len(run)}
         return dask.compute(*self._tasks(function, arguments))

@@ -55,10 +55,10 @@ def mv_test(hypotheses: list[Any], tested: Coefficients, tests: Significance) ->
         raise UnavailableError(
             "mv_test assumes independent rows. With clusters or HAC, use anova() or wald_test()."
         )
-    scale, df_resid = tested.space.coordinate_scale(), tests.covariance.df_resid
-    errors = tests.residual_root() / scale
     if not all(isinstance(one, tuple | list) and 2 <= len(one) <= 4 for one in hypotheses):
         raise InputError("hypotheses must be a list of (name, L), (name, L, M) or (name, L, M, C).")
+    scale, df_resid = tested.space.coordinate_scale(), tests.covariance.df_resid
+    errors = tests.residual_root() / scale
     results = {}
     for name, terms, *rest in hypotheses:
         responses, values = [*rest, None, None][:2]

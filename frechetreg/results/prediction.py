@@ -131,7 +131,7 @@ class Prediction(_Uncertain):
         return self._anchors
 
     @cached_property
-    def _estimates(self) -> Estimates:  # type: ignore[override]
+    def _estimates(self) -> LinearEstimates:  # type: ignore[override]
         return self._results._estimates(self._queries.exog, self._centres, "entries")
 
     @cached_property
