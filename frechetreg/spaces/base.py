@@ -293,6 +293,11 @@ class Space(ABC):
     def squared_distance(self, a: Array, b: Array) -> Array:
         """(n,) squared distances between two (n, P) arrays of points, pair by pair."""
 
+    def sum_of_squares(self, points: Array, contrasts: Array) -> float:
+        """‖C Y‖² for the points' coordinates Y and (k, n) contrasts C whose rows each sum to 0."""
+        coordinates = self.coordinates(points)
+        return float(squared_norms(contrasts @ (coordinates - coordinates[0])).sum())
+
     @abstractmethod
     def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
         """Means for (k, n) signed weights whose rows sum to 1, in bounded memory and without warning."""

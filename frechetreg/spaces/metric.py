@@ -195,6 +195,11 @@ class Metric(Space):
         places[self._members] = np.arange(len(self._members))
         return places[points[..., 0].astype(int)]
 
+    def _squares_among(self, points: Array) -> Array:
+        """(n, n) squared distances between some of the members."""
+        places, squares = self._places(points), self._squares
+        return squares if np.array_equal(places, np.arange(len(squares))) else squares[np.ix_(places, places)]
+
     # ---- Geometry
 
     def encode(self, entries: Array) -> Array:
@@ -217,10 +222,12 @@ class Metric(Space):
             return self._squares[first, second]
         return self._measure(a[:, 0].astype(int), b[:, 0].astype(int)) ** 2
 
+    def sum_of_squares(self, points: Array, contrasts: Array) -> float:
+        """tr(C G Cᵀ) = −½ tr(C D² Cᵀ), for Gower's centred matrix G with its negative eigenvalues kept."""
+        return float(np.vdot(contrasts @ self._squares_among(points), contrasts) / -2)
+
     def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
-        places, squares = self._places(points), self._squares
-        if not np.array_equal(places, np.arange(len(squares))):
-            squares = squares[np.ix_(places, places)]
+        squares = self._squares_among(points)
         anchors, unique = np.empty((len(weights), 1)), np.ones(len(weights), dtype=bool)
         for rows in chunks(len(weights), len(points)):
             values = weights[rows] @ squares

@@ -157,6 +157,9 @@ class Product(Space):
     def squared_distance(self, a: Array, b: Array) -> Array:
         return np.sum([part.squared_distance(a[:, at], b[:, at]) for part, at in self._each(self._points)], 0)
 
+    def sum_of_squares(self, points: Array, contrasts: Array) -> float:
+        return sum(part.sum_of_squares(points[:, at], contrasts) for part, at in self._each(self._points))
+
     def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
         means = [
             part.barycentres(np.ascontiguousarray(points[:, at]), weights, tol, maxiter)
