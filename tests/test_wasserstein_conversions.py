@@ -177,7 +177,7 @@ def test_resized_groups_of_very_different_sizes(size):
         ("from_samples", ([[1], [np.inf]],), "infinite in sample 1"),
         ("from_samples", ([["1", "2"]],), "real numbers"),
         ("from_samples", ([[1, 2], 3],), "not a flat list in sample 1"),
-        ("from_samples", (pd.Series([1, 2]).groupby([0, 0]),), "groupby"),
+        ("from_samples", (pd.DataFrame([1, 2]).groupby([0, 0]),), "groupby"),
         ("from_samples", ([],), "no readings"),
         ("from_histograms", ([[1, 1], [0, 0]], [0, 1, 2]), "zero in row 1"),
         ("from_histograms", ([[1, -1]], [0, 1, 2]), "negative in row 0"),

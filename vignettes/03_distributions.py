@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 3. Distributions as responses
 #
-# How does rain change your chance of a long wait at the airport? We have 15,000 flights from New York in
+# How does rain change the waits at the airport? We have 15,000 flights from New York in
 # 2013, but the weather belongs to the day, and flights on one day share their luck. So the unit is the day,
 # and its response is its whole distribution of delays.
 
@@ -76,13 +76,14 @@ plt.show()
 
 # %%
 prediction = results.get_prediction({"precip": [0, 20], "season": ["summer"] * 2, "weekend": [0, 0]})
-print("chance of waiting over an hour:", (1 - space.to_cdfs(prediction.predicted_mean, [60]))[:, 0].round(2))
+print("fitted share over an hour:", (1 - space.to_cdfs(prediction.predicted_mean, [60])[60]).round(2).values)
 print("confidence radius (min):", prediction.confidence_radius().round(1))
 print("prediction radius (min):", prediction.prediction_radius().round(1))
 
 # %% [markdown]
 # In the fitted distribution for a dry summer weekday, 8% of flights wait over an hour; with 20 mm of rain,
-# 23%.
+# 23%. That describes the typical day, and is not a traveller's chance of such a wait: averaging quantiles
+# does not average probabilities. For the chance, regress each day's own share of long waits.
 #
 # The radii answer different questions, each at 95%. The *mean* wet day lies within 12.2 minutes of the fit,
 # in Wasserstein distance, and more data would shrink that. *One* wet day lies within 100.1 minutes, and

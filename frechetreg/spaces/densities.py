@@ -18,7 +18,9 @@ def quantiles_of_cells(masses: Array, edges: Array, levels: Array, tilts: Array 
     cumulative = np.cumsum(masses, axis=1)
     cdf = np.column_stack([np.zeros(len(masses)), cumulative / cumulative[:, -1:]])
     # Level 0 is where the mass starts. A level that a flat stretch meets, to rounding, is at its left end.
-    targets = np.maximum(levels * (1 - 1e-14), np.finfo(float).tiny)
+    # The masses may have been saved in single precision.
+    rounding = 1e-14 * levels + 2e-7 * levels * (1 - levels)
+    targets = np.maximum(levels - rounding, np.finfo(float).tiny)
     row, cell = np.arange(len(masses))[:, None], _count_up_to(cdf, targets, inclusive=False) - 1
     share = np.clip((levels - cdf[row, cell]) / (cdf[row, cell + 1] - cdf[row, cell]), 0, 1)
     if tilts is not None:

@@ -5,16 +5,26 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from frechetreg.arrays import Array, check_size, refuse_nonfinite
 from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.groups import Groups
 from frechetreg.spaces.base import FlatSpace, Spread
 from frechetreg.spaces.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
-from frechetreg.spaces.distribution_input import read_increasing, read_masses, read_samples
+from frechetreg.spaces.distribution_input import (
+    labelled,
+    misplaced_labels,
+    naming,
+    read_grid,
+    read_increasing,
+    read_masses,
+    read_samples,
+    rounding_slack,
+    row_labels,
+)
 from frechetreg.spaces.isotonic import decreasing_rows, project_rows
 from frechetreg.spaces.order_statistics import empirical_quantiles, subsample_quantiles
-from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
 from frechetreg.spaces.smooth_density import linearised_density
 
 DEFAULT_LEVELS = 100
@@ -46,12 +56,7 @@ class Wasserstein(FlatSpace):
     plot_kinds = ("distributions", "quantiles", "densities")
 
     def __init__(self, grid: Any = None, lower: float | None = None, upper: float | None = None) -> None:
-        self.grid = None if grid is None else read_increasing(grid, "grid", 1).copy()
-        if self.grid is not None and (self.grid[0] < 0 or self.grid[-1] > 1):
-            raise InputError(
-                f"grid runs from {self.grid[0]:g} to {self.grid[-1]:g}, but holds quantile levels, "
-                "which lie in [0, 1]. Divide percentages by 100."
-            )
+        self.grid = None if grid is None else read_grid(grid)
         for name, bound in (("lower", lower), ("upper", upper)):
             if bound is not None and not isinstance(bound, Real):
                 raise InputTypeError(f"{name} must be a number or None, not {bound!r}.")
@@ -83,21 +88,22 @@ class Wasserstein(FlatSpace):
 
     # ---- Into quantiles
 
-    def from_samples(self, samples: Any) -> Array:
+    def from_samples(self, samples: Any) -> Any:
         """Empirical quantiles (NumPy's "inverted_cdf") of samples of any sizes.
 
         Parameters
         ----------
-        samples : sequence or dict of n samples, or a table with one sample a row
+        samples : sequence, Series, dict or groupby of n samples, or a table with one sample a row
             Missing readings are left out.
 
         Returns
         -------
-        (n, M) array
+        (n, M) array, or a DataFrame that keeps the rows' labels
         """
-        return self.from_groups(read_samples(samples))
+        groups, index = read_samples(samples)
+        return self._labelled(self.from_groups(groups), index)
 
-    def from_densities(self, densities: Any, support: Any) -> Array:
+    def from_densities(self, densities: Any, support: Any) -> Any:
         """Quantiles of densities that are linear between the support points and 0 outside them.
 
         Parameters
@@ -108,14 +114,15 @@ class Wasserstein(FlatSpace):
 
         Returns
         -------
-        (n, M) array
+        (n, M) array, or a DataFrame that keeps the rows' labels
         """
         heights, edges = read_masses(densities, "densities", support, "support", 0)
         sums, rises = heights[:, 1:] + heights[:, :-1], np.diff(heights, axis=1)
         tilts = np.divide(rises, sums, out=np.zeros_like(sums), where=sums > 0)
-        return quantiles_of_cells(sums * np.diff(edges, axis=1), edges, self.levels, tilts)
+        quantiles = quantiles_of_cells(sums * np.diff(edges, axis=1), edges, self.levels, tilts)
+        return self._labelled(quantiles, row_labels(densities))
 
-    def from_histograms(self, counts: Any, edges: Any) -> Array:
+    def from_histograms(self, counts: Any, edges: Any) -> Any:
         """Quantiles of histograms, with each bin's count spread evenly over it.
 
         Parameters
@@ -125,9 +132,13 @@ class Wasserstein(FlatSpace):
 
         Returns
         -------
-        (n, M) array
+        (n, M) array, or a DataFrame that keeps the rows' labels
         """
-        return quantiles_of_cells(*read_masses(counts, "counts", edges, "edges", 1), self.levels)
+        quantiles = quantiles_of_cells(*read_masses(counts, "counts", edges, "edges", 1), self.levels)
+        return self._labelled(quantiles, row_labels(counts))
+
+    def _labelled(self, quantiles: Array, index: pd.Index | None) -> Any:
+        return labelled(quantiles, index, self.levels.round(12))
 
     def from_groups(self, groups: Groups) -> Array:
         if groups.readings.shape[1] != 1:
@@ -142,7 +153,7 @@ class Wasserstein(FlatSpace):
 
     # ---- Out of quantiles
 
-    def to_cdfs(self, quantiles: Any, support: Any) -> Array:
+    def to_cdfs(self, quantiles: Any, support: Any) -> Any:
         """Distribution functions at the values `support`. Tied quantiles are a jump.
 
         Parameters
@@ -153,11 +164,12 @@ class Wasserstein(FlatSpace):
 
         Returns
         -------
-        (n, S) or (S,) array
+        (n, S) or (S,) array, or a DataFrame or Series that keeps the labels
         """
-        return self._cdfs(quantiles, read_increasing(support, "support", 1))
+        support = read_increasing(support, "support", 1)
+        return _like(quantiles, self._cdfs(quantiles, support), support)
 
-    def to_densities(self, quantiles: Any, support: Any) -> Array:
+    def to_densities(self, quantiles: Any, support: Any) -> Any:
         """Densities at the values `support`, each the average over the cell round that value.
 
         The trapezoid rule on `support` therefore gives exactly the probability between its ends, and a
@@ -170,21 +182,23 @@ class Wasserstein(FlatSpace):
 
         Returns
         -------
-        (n, S) or (S,) array
+        (n, S) or (S,) array, or a DataFrame or Series that keeps the labels
         """
         support = read_increasing(support, "support", 2)
         # Starting just below the first value counts a point mass that sits on it.
         edges = cell_edges(support, np.nextafter(support[0], -np.inf), support[-1])
-        return np.diff(self._cdfs(quantiles, edges)) / np.diff(edges)
+        return _like(quantiles, np.diff(self._cdfs(quantiles, edges)) / np.diff(edges), support)
 
     def _cdfs(self, quantiles: Any, values: Array) -> Array:
         batch, single = self.as_batch(quantiles)
-        space, entries = self.read(batch)
+        space, entries = self.read(batch, list(getattr(quantiles, "columns", ())))
         check_size("The result", (len(entries), len(values)), "Use fewer rows or support points.")
         absent: Any = np.isnan(entries).all(axis=1)
         entries = np.where(absent[:, None], np.clip(0, *self._bounds), entries)
-        refuse_nonfinite(entries, "A quantile")
-        cdfs = cdf_values(*with_tails(space._validated(entries), space.levels, *self._bounds), values)
+        with naming(row_labels(quantiles)):
+            refuse_nonfinite(entries, "A quantile")
+            entries = space._validated(entries)
+        cdfs = cdf_values(*with_tails(entries, space.levels, *self._bounds), values)
         cdfs[absent] = np.nan
         return cdfs[0] if single else cdfs
 
@@ -228,19 +242,29 @@ class Wasserstein(FlatSpace):
         if not suspect.any():
             return quantiles
         rows, repaired = quantiles[suspect], quantiles.copy(order="K")
-        least, most, rising = rows.min(axis=1), rows.max(axis=1), np.maximum.accumulate(rows, axis=1)
-        slack = RELATIVE_SLACK * (most - least) + decimal_slack(rows) + 1e-12 * np.abs(quantiles[:, -1]).max()
-        order_remedy = "Put the columns in order of level, or use by= or from_samples() for raw readings."
+        rising, slack = np.maximum.accumulate(rows, axis=1), rounding_slack(rows)
+        # A row that should be all zeros has no scale of its own.
+        slack += 1e-13 * np.quantile(quantiles[:, -1] - quantiles[:, 0], 0.5, method="lower").clip(0)
         bound_remedy = "Correct the data or widen the bound."
         for excess, problem, remedy in (
-            ((rising - rows).max(axis=1), "The quantiles decrease", order_remedy),
-            (lower - least, f"A quantile is below lower={lower:g}", bound_remedy),
-            (most - upper, f"A quantile is above upper={upper:g}", bound_remedy),
+            (rising - rows, "The quantiles decrease", self._order_remedy(quantiles)),
+            (lower - rows, f"A quantile is below lower={lower:g}", bound_remedy),
+            (rows - upper, f"A quantile is above upper={upper:g}", bound_remedy),
         ):
-            if (excess > slack).any():
-                raise RowError(np.flatnonzero(suspect)[excess > slack], problem, remedy)
+            if (invalid := (excess > slack).any(axis=1)).any():
+                raise RowError(np.flatnonzero(suspect)[invalid], problem, remedy)
         repaired[suspect] = rising.clip(lower, upper)
         return repaired
+
+    def _order_remedy(self, quantiles: Array) -> str:
+        if misplaced := misplaced_labels(self.labels or ()):
+            return f"Put the columns in order of level: {misplaced}."
+        if len(quantiles) > 2 and (quantiles[1:] >= quantiles[:-1]).all():
+            return "Every column rises, so the table may be on its side: give one row for each distribution."
+        return (
+            "Put the columns in order of level. For raw readings use by= or from_samples(), and for counts "
+            "from_histograms()."
+        )
 
     def coordinate_scale(self) -> Array | float:
         return (self._cells or _default_cells(DEFAULT_LEVELS))[0]
@@ -288,6 +312,13 @@ class Wasserstein(FlatSpace):
             f"Entries are quantiles at {len(self.levels)} levels; a coefficient is the change in that "
             "quantile, in the data's units, before the fit is made nondecreasing."
         )
+
+
+def _like(quantiles: Any, values: Array, support: Array) -> Any:
+    """Values on the support, labelled if the quantiles were."""
+    if isinstance(quantiles, pd.Series):
+        return pd.Series(values, support, name=quantiles.name)
+    return labelled(values, row_labels(quantiles), support)
 
 
 def _midpoints(count: int) -> Array:
