@@ -4,6 +4,7 @@ import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.spaces.curved_matrices import CurvedMatrices
+from frechetreg.spaces.eigen import resolved_eigen
 from frechetreg.spaces.great_circles import normalise
 from frechetreg.spaces.matrices import (
     as_matrices,
@@ -15,7 +16,7 @@ from frechetreg.spaces.matrices import (
     try_cholesky,
 )
 from frechetreg.spaces.matrix_pairs import congruent, pack, unpack
-from frechetreg.spaces.newton import EPSILON, Objective, solve_definite
+from frechetreg.spaces.newton import Objective, solve_definite
 from frechetreg.spaces.procrustes import AlignedFactors, Frame, Procrustes, factorise
 
 
@@ -42,12 +43,10 @@ class Bures(CurvedMatrices):
         matrices = as_matrices(anchors)
         if try_cholesky(matrices) is not None:
             return anchors
-        values, vectors = np.linalg.eigh(matrices)
-        outside = (values[:, 0] < -_noise(values)[:, 0]) | (diagonals(matrices).min(axis=1) < 0)
+        values, vectors = resolved_eigen(matrices)
+        outside = (values.min(axis=1) < 0) | (diagonals(matrices).min(axis=1) < 0)
         projected = matrices.copy()
-        projected[outside] = from_eigen(
-            np.where(values > _noise(values), values, 0)[outside], vectors[outside]
-        )
+        projected[outside] = from_eigen(values[outside].clip(0), vectors[outside])
         return as_rows(projected)
 
     def decode(self, anchors: Array) -> Array:
@@ -121,13 +120,8 @@ class Bures(CurvedMatrices):
         return tangents
 
 
-def _noise(values: Array) -> Array:
-    return 2 * values.shape[1] * EPSILON * np.abs(values).max(axis=1, keepdims=True)
-
-
 def _split(anchors: Array) -> tuple[Array, Array]:
     """The states of the anchors' projections, and (k, d) roots of minus their negative eigenvalues."""
-    values, vectors = np.linalg.eigh(as_matrices(anchors))
-    values, vectors = (values * (np.abs(values) > _noise(values)))[:, ::-1], vectors[:, :, ::-1]
+    values, vectors = (part[..., ::-1] for part in resolved_eigen(as_matrices(anchors)))
     roots = np.sqrt(np.maximum(values, 0))
     return np.concatenate([vectors, roots[:, None]], axis=1), np.sqrt(np.maximum(-values, 0))

@@ -24,7 +24,7 @@ class Correlation(MatrixSpace, FlatSpace):
     """Correlation matrices, (n, d, d), with the Frobenius distance.
 
     A fit is the correlation matrix nearest to the weighted average, found by the Newton method of
-    Qi and Sun (2006). Singular matrices are allowed.
+    Qi and Sun (2006). Singular matrices are allowed. A diagonal of zeros is read as one of ones.
 
     Examples
     --------
@@ -37,14 +37,23 @@ class Correlation(MatrixSpace, FlatSpace):
     linear = True
 
     def encode(self, entries: Array) -> Array:
-        refuse_rows(
-            np.abs(diagonals(as_matrices(entries)) - 1).max(axis=1) > RELATIVE_SLACK,
-            "The matrix does not have ones on its diagonal",
-            "Rescale it to a correlation matrix, or use space='spd' for covariances.",
-        )
-        matrices = self.validated(entries).copy()
+        matrices = as_matrices(entries).copy()
+        hollow = np.abs(diagonals(matrices) - 1).max(axis=1) > RELATIVE_SLACK
+        if hollow.any():
+            # Connectomes are stored with zeros there, but zeros throughout stand for a missing one.
+            largest = np.abs(entries).max(axis=1)
+            refuse_rows(
+                hollow & (np.abs(diagonals(matrices)).max(axis=1) >= RELATIVE_SLACK * largest),
+                "The matrix does not have ones on its diagonal",
+                "Rescale it to a correlation matrix, or use space='spd' for covariances.",
+            )
+            refuse_rows(
+                largest > 1 + RELATIVE_SLACK,
+                "A correlation is outside [−1, 1]",
+                "For Fisher's z, apply np.tanh first. For edge weights, use space='network'.",
+            )
         diagonals(matrices)[:] = 1
-        return as_rows(matrices)
+        return as_rows(self.validated(as_rows(matrices)))
 
     def project(self, anchors: Array) -> Array:
         matrices = symmetrised(as_matrices(anchors))

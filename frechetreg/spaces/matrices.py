@@ -1,15 +1,16 @@
 """What the spaces of symmetric matrices share: checks, matrix functions, intervals and long data."""
 
-from collections.abc import Callable, Iterator
-from typing import ClassVar
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from frechetreg.arrays import Array
-from frechetreg.exceptions import refuse_rows
+from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.groups import Groups
 from frechetreg.spaces.base import Space, Spread
-from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
+from frechetreg.spaces.eigen import eigen, is_graded, resolved_eigen
+from frechetreg.spaces.rounding import RELATIVE_SLACK, absolute_slack, may_be_saved, saved_gaps
 
 #: A matrix is singular when its correlation matrix has an eigenvalue below this.
 SINGULAR = 1e-13
@@ -58,7 +59,7 @@ def standardised(matrices: Array) -> tuple[Array, Array]:
     return correlations, sds
 
 
-# ---- Checks, each on (n, d, d) finite matrices
+# ---- Checks, each on (n, d, d) matrices
 
 
 def check_symmetric(matrices: Array) -> Array:
@@ -70,17 +71,19 @@ def check_symmetric(matrices: Array) -> Array:
     if gaps.max() > RELATIVE_SLACK * sds.min() ** 2:
         gaps -= RELATIVE_SLACK * np.maximum(sds[:, :, None] * sds[:, None, :], np.abs(symmetric))
         refuse_rows(
-            gaps.max(axis=(1, 2)) > absolute_slack(matrices),
+            gaps.max(axis=(1, 2)) > absolute_slack(as_rows(matrices)),
             "The matrix is not symmetric",
             "Fill both triangles, or average it with its transpose.",
         )
     return symmetric
 
 
-def absolute_slack(matrices: Array) -> Array:
-    """(n,) the error that saving, or arithmetic on the whole matrix, may have left in any entry."""
-    rows = as_rows(matrices)
-    return decimal_slack(rows) + 1e-12 * np.abs(rows).max(axis=1)
+def check_diagonal_given(matrices: Array, remedy: str) -> None:
+    """Refuse matrices that lack only their diagonal, which would else be dropped as incomplete."""
+    if matrices.shape[-1] > 1 and not np.isfinite(matrices[:, 0, 0]).all():
+        finite = np.isfinite(matrices)
+        if count := np.count_nonzero(finite.any(axis=(1, 2)) & ~diagonals(finite).any(axis=1)):
+            raise InputError(f"The diagonal is NaN or infinite in {count:,} of the matrices. {remedy}")
 
 
 def check_semidefinite(matrices: Array) -> None:
@@ -89,8 +92,13 @@ def check_semidefinite(matrices: Array) -> None:
         return
     padded, side = matrices.copy(), matrices.shape[-1]
     diagonals(padded)[:] += side**0.5 * RELATIVE_SLACK * np.abs(diagonals(matrices))
-    diagonals(padded)[:] += side / 2 * absolute_slack(matrices)[:, None] + np.finfo(float).tiny
+    diagonals(padded)[:] += side / 2 * absolute_slack(as_rows(matrices))[:, None] + np.finfo(float).tiny
     if try_cholesky(padded) is None:
+        refuse_rows(
+            ~diagonals(matrices).any(axis=1) & matrices.any(axis=(1, 2)),
+            "The matrix has a diagonal of zeros",
+            "For correlations use space='correlation', and for graphs space='network'.",
+        )
         refuse_rows(
             (diagonals(padded).min(axis=1) < 0) | (np.linalg.eigvalsh(standardised(padded)[0])[:, 0] < 0),
             "The matrix is not positive semidefinite",
@@ -104,9 +112,10 @@ def check_definite(matrices: Array) -> Array:
     if factors is None:
         check_semidefinite(matrices)
     refuse_rows(
-        _singular(matrices, factors),
+        _singular(matrices, factors) | _singular_as_saved(matrices, factors),
         "The matrix is singular",
-        "This metric needs positive definite matrices: use metric='frobenius', 'power' or 'bures'.",
+        "An eigenvalue is 0 to the precision of its numbers, and this metric needs positive definite "
+        "matrices: use metric='frobenius', 'power' or 'bures'.",
     )
     return np.linalg.cholesky(matrices) if factors is None else factors
 
@@ -125,6 +134,39 @@ def _singular(matrices: Array, factors: Array | None) -> Array:
         correlations, sds = standardised(matrices[suspect])
         found[suspect] = (sds.min(axis=1) == 0) | (np.linalg.eigvalsh(correlations)[:, 0] <= SINGULAR)
     return found
+
+
+def _singular_as_saved(matrices: Array, factors: Array | None) -> Array:
+    """(n,) whether an eigenvalue is no more than single precision or saved decimals could make of 0."""
+    found = np.zeros(len(matrices), dtype=bool)
+    # Such an eigenvalue is at most about 1e-4, in absolute or relative terms, and leaves a small pivot.
+    bound = 1e-3 * matrices.shape[-1] * np.maximum(diagonals(matrices), 1)
+    suspect = ~found if factors is None else (diagonals(factors) ** 2 < bound).any(axis=1)
+    rows, gaps = _saved(matrices, suspect)
+    if len(rows):
+        correlations, sds = standardised(matrices[rows])
+        values, vectors = np.linalg.eigh(correlations)
+        reach = _rounding_reach(vectors / np.where(sds > 0, sds, 1)[:, :, None], gaps)
+        found[rows] = (values <= reach).any(axis=1)
+    return found
+
+
+def _saved(matrices: Array, among: Array) -> tuple[Array, Array]:
+    """Positions of those `among` the matrices that were saved with fewer digits, and their `saved_gaps`."""
+    rows = np.flatnonzero(among)
+    if len(rows):
+        rows = rows[may_be_saved(matrices[rows, -1])]
+    gaps = as_matrices(saved_gaps(as_rows(matrices[rows]))) if len(rows) else matrices[:0]
+    saved = gaps.any(axis=(1, 2))
+    return rows[saved], gaps[saved]
+
+
+def _rounding_reach(vectors: Array, gaps: Array) -> Array:
+    """(n, d) how far rounding moves vᵀSv, for each column v: the worst case, or five standard deviations."""
+    sizes = np.abs(vectors)
+    worst = (sizes * (gaps @ sizes)).sum(axis=1) / 2
+    variance = (sizes**2 * (gaps**2 @ sizes**2)).sum(axis=1) / 6
+    return np.minimum(worst, 5 * np.sqrt(variance))
 
 
 def try_cholesky(matrices: Array) -> Array | None:
@@ -152,27 +194,29 @@ def from_eigen(values: Array, vectors: Array) -> Array:
 
 def matrix_function(matrices: Array, function: Function) -> Array:
     """`function` applied to the eigenvalues."""
-    values, vectors = np.linalg.eigh(matrices)
+    values, vectors = eigen(matrices)
     return from_eigen(function(values), vectors)
 
 
-def matrix_power(matrices: Array, exponent: float) -> Array:
-    """A positive power of semidefinite matrices. Eigenvalues lost in rounding count as 0."""
+def matrix_power(matrices: Array, exponent: float, as_saved: bool = False) -> Array:
+    """A positive power of semidefinite matrices. Eigenvalues lost in rounding, or in saving, count as 0."""
     # A root would magnify them: 1e-16 to the power 0.1 is 0.025.
-    noise = matrices.shape[-1] * np.finfo(float).eps
-    return matrix_function(
-        matrices, lambda values: np.where(values > noise * values[..., -1:], values, 0) ** exponent
-    )
+    values, vectors = resolved_eigen(matrices)
+    if as_saved:
+        rows, gaps = _saved(matrices, values[:, 0] < 1e-3 * np.maximum(values[:, -1], 1))
+        values[rows] *= values[rows] > _rounding_reach(vectors[rows], gaps)
+    return from_eigen(values.clip(0) ** exponent, vectors)
 
 
 def matrix_log(matrices: Array, factors: Array) -> Array:
     """Logarithms of (n, d, d) definite matrices, given also their Cholesky factors."""
-    values, vectors = np.linalg.eigh(matrices)
+    graded = is_graded(matrices)
+    values, vectors = eigen(matrices, graded)
     # The factor's singular values keep the digits that small eigenvalues lose.
-    graded = values[:, 0] < 1e-6 * values[:, -1]
-    if graded.any():
-        vectors[graded], roots, _ = np.linalg.svd(factors[graded])
-        values[graded] = roots**2
+    unsure = values[:, 0] <= ~graded * 1e-6 * values[:, -1]
+    if unsure.any():
+        vectors[unsure], roots, _ = np.linalg.svd(factors[unsure])
+        values[unsure] = roots**2
     return from_eigen(np.log(values), vectors)
 
 
@@ -213,6 +257,15 @@ class MatrixSpace(Space):
     plot_kinds = ("heatmaps", "ellipses")
     #: Singular matrices are outside the space.
     definite: ClassVar[bool] = False
+
+    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        space, entries = super().read(objects, labels)
+        check_diagonal_given(
+            as_matrices(entries),
+            "For correlations, set it to 1 and use space='correlation'. If they are Fisher's z, "
+            "apply np.tanh first.",
+        )
+        return space, entries
 
     def validated(self, entries: Array) -> Array:
         """(n, d, d) symmetric matrices, perhaps a view of the entries. Invalid ones are refused by row."""

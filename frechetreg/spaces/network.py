@@ -10,14 +10,15 @@ from frechetreg.exceptions import refuse_rows
 from frechetreg.spaces.base import FlatSpace, Spread
 from frechetreg.spaces.dual import State, solve_dual
 from frechetreg.spaces.matrices import (
-    absolute_slack,
     as_matrices,
     as_rows,
+    check_diagonal_given,
     check_symmetric,
     diagonals,
     pair_entries,
     symmetrised,
 )
+from frechetreg.spaces.rounding import absolute_slack
 
 
 class Network(FlatSpace):
@@ -44,13 +45,14 @@ class Network(FlatSpace):
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         space, entries = super().read(objects, labels)
-        space._seen = (entries[:: len(entries) // 64 + 1] > 0).any(axis=0)
+        check_diagonal_given(as_matrices(entries), "A graph has no self-loops here: set the diagonal to 0.")
+        space._seen = (entries > 0).any(axis=0)
         return space, entries
 
     def encode(self, entries: Array) -> Array:
         weights = check_symmetric(as_matrices(entries))
         if weights.min() < 0 or diagonals(weights).any():
-            slack = absolute_slack(weights)
+            slack = absolute_slack(as_rows(weights))
             refuse_rows(
                 weights.min(axis=(1, 2)) < -slack,
                 "An edge weight is negative",

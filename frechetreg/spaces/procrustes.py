@@ -10,6 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
+from frechetreg.exceptions import UnavailableError
+from frechetreg.spaces.eigen import eigen, is_graded
 from frechetreg.spaces.matrices import (
     SINGULAR,
     as_matrices,
@@ -37,6 +39,10 @@ from frechetreg.spaces.newton import EPSILON, Expansion, Objective, Solution, mi
 INTERIOR_ITERATIONS = 8
 #: Strengths of the barrier along the path to it, relative to the total variance.
 BARRIERS = 10.0 ** -np.arange(2, 16)
+#: The weakest barrier would still swamp a variance this much smaller than the largest.
+BARRIER_RANGE = 1e13
+#: Beyond this side LAPACK's singular values lose such a variance too, as it changes method.
+GRADED_SIDE = 25
 
 
 def factorise(matrices: Array) -> Array:
@@ -215,6 +221,22 @@ class Procrustes(Objective):
         sizes = np.maximum(squared_norms(first), 1e-12 * self.traces.mean() ** 2 + 1e-300)
         return np.sqrt(squared_norms(first - second) / sizes)
 
+    def solve(self, weights: Array, tol: float, maxiter: int) -> Solution:
+        if not self._too_graded:
+            return super().solve(weights, tol, maxiter)
+        if len(self.matrices[0]) <= GRADED_SIDE:
+            solution = super().solve(weights, tol, maxiter)
+            if solution.converged.all():
+                return solution
+        raise UnavailableError(
+            f"The variances differ by a factor above {BARRIER_RANGE:g}, too much to find this Bures mean. "
+            "Put the variables on comparable scales, and drop any that is constant."
+        )
+
+    @cached_property
+    def _too_graded(self) -> bool:
+        return bool(is_graded(self.matrices.mean(axis=0), BARRIER_RANGE))
+
     def search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Solution:
         # A strong barrier would lead every start to the same path.
         searcher = copy.copy(self)
@@ -225,6 +247,9 @@ class Procrustes(Objective):
         solution = minimise(self, starts, weights, tol, min(maxiter, INTERIOR_ITERATIONS))
         rows = np.flatnonzero(~solution.converged)
         if not len(rows) or maxiter <= INTERIOR_ITERATIONS:
+            return solution
+        if self._too_graded:
+            solution.put(rows, minimise(self, solution.states[rows], weights[rows], tol, min(maxiter, 25)))
             return solution
         path = self._follow_barrier(starts[rows], weights[rows], maxiter, to_the_end=False)
         solution.n_iter[rows] += path.n_iter
@@ -274,6 +299,11 @@ class Procrustes(Objective):
 
 def _states(factors: Array, present: Array | None = None, within: Array | None = None) -> Array:
     """States for (k, d, d) factors given `within` a basis, keeping the roots that are `present`."""
+    if present is None:
+        present = np.arange(factors.shape[1]) < factors.any(axis=1).sum(axis=1, keepdims=True)
     basis, roots, _ = np.linalg.svd(factors)
-    roots *= roots > 1e-14 * roots[:, :1] if present is None else present
+    if within is None and (graded := is_graded(matrices := factors @ factors.mT)).any():
+        values, vectors = eigen(matrices[graded])
+        basis[graded], roots[graded] = vectors[..., ::-1], np.sqrt(np.abs(values[:, ::-1]))
+    roots *= present
     return np.concatenate([basis if within is None else within @ basis, roots[:, None]], axis=1)

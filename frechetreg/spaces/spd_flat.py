@@ -6,9 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.exceptions import UnavailableError
+from frechetreg.exceptions import UnavailableError, refuse_rows
 from frechetreg.groups import Groups
 from frechetreg.spaces.base import FlatSpace
+from frechetreg.spaces.eigen import GRADED, eigen, is_graded, resolved_eigen
 from frechetreg.spaces.matrices import (
     SINGULAR,
     MatrixSpace,
@@ -38,7 +39,7 @@ def nearest_semidefinite(anchors: Array) -> Array:
     """(k, d²) rows with their negative eigenvalues set to 0, in a new array."""
     matrices = symmetrised(as_matrices(anchors))
     if try_cholesky(matrices) is None:
-        values, vectors = np.linalg.eigh(matrices)
+        values, vectors = eigen(matrices)
         outside = values[:, 0] < 0
         matrices[outside] = from_eigen(np.maximum(values[outside], 0), vectors[outside])
     return as_rows(matrices)
@@ -75,7 +76,17 @@ class Power(MatrixSpace, FlatSpace):
     alpha: float
 
     def encode(self, entries: Array) -> Array:
-        return as_rows(matrix_power(self.validated(entries), self.alpha))
+        matrices = self.validated(entries)
+        powers = matrix_power(matrices, self.alpha, as_saved=True)
+        # Above 1, the power of a small variance is swamped by that of its covariances with large ones.
+        if self.alpha > 1 and (graded := is_graded(powers)).any():
+            variances, back = diagonals(matrices), diagonals(matrix_function(powers, self._undo))
+            refuse_rows(
+                graded & ((np.abs(back - variances) > 1e-3 * variances) & (variances > 0)).any(axis=1),
+                f"The power {self.alpha:g} loses the smaller variables in rounding",
+                "Put the variables on comparable scales, or use alpha of at most 1.",
+            )
+        return as_rows(powers)
 
     def project(self, anchors: Array) -> Array:
         return nearest_semidefinite(anchors)
@@ -91,14 +102,14 @@ class Power(MatrixSpace, FlatSpace):
         return np.sign(values) * np.abs(values) ** (1 / self.alpha)
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
-        values, vectors = np.linalg.eigh(as_matrices(anchors))
+        values, vectors = resolved_eigen(as_matrices(anchors))
         sizes = np.abs(values)
         # Above alpha = 1 the slope at 0 is infinite.
         floor = 1e-16 * sizes.max(axis=1)[:, None, None] + 1e-150
         differences = divided_differences(
             values,
             self._undo,
-            lambda middle: np.maximum(np.abs(middle), floor) ** (1 / self.alpha - 1) / self.alpha,
+            lambda middle: np.where(middle == 0, floor, np.abs(middle)) ** (1 / self.alpha - 1) / self.alpha,
             sizes[:, :, None] + sizes[:, None, :],
         )
         return as_rows(function_derivative(vectors, differences, as_matrices(tangents)))
@@ -120,12 +131,12 @@ class LogEuclidean(MatrixSpace, FlatSpace):
         return as_rows(matrix_log(matrices, check_definite(matrices)))
 
     def from_coordinates(self, points: Array) -> Array:
-        values, vectors = np.linalg.eigh(as_matrices(points))
+        values, vectors = _eigen_of_logs(points)
         matrices = from_eigen(_exp(values), vectors)
         return as_rows(keep_definite(matrices, values[:, 0] - values[:, -1] < np.log(10 * SINGULAR)))
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
-        values, vectors = np.linalg.eigh(as_matrices(anchors))
+        values, vectors = _eigen_of_logs(anchors)
         differences = divided_differences(values, _exp, np.exp, 1)
         return as_rows(function_derivative(vectors, differences, as_matrices(tangents)))
 
@@ -178,7 +189,7 @@ class Cholesky(_Triangular):
         factors = as_matrices(anchors)
         negative = diagonals(factors) < 0
         if negative.any():
-            whole = np.sqrt(squared_norms(anchors))[:, None]
+            whole = np.sqrt(squared_norms(factors))
             diagonals(factors)[negative] = 0
             # The smallest pivots that survive being added to the rest of their rows.
             floor = np.maximum(1e-6 * np.sqrt(squared_norms(factors)), 1e-12 * whole)
@@ -229,6 +240,11 @@ class LogCholesky(_Triangular):
             "Entries are those of the matrix S; coefficients are for its lower Cholesky factor L, "
             "with the diagonal on the log scale."
         )
+
+
+def _eigen_of_logs(points: Array) -> tuple[Array, Array]:
+    logs = as_matrices(points)
+    return eigen(logs, np.ptp(diagonals(logs), axis=1) > np.log(GRADED))
 
 
 def _exp(logs: Array, limit: float = LARGEST_LOG) -> Array:
