@@ -18,6 +18,8 @@ Other = TypeVar("Other", bound=WeightRule)
 #: With fewer queries than this, looking for repeats costs more than it saves.
 MIN_QUERIES_TO_MERGE = 64
 SOLVE_CELLS = 2**21
+#: Numbers this close, relative to their size, differ only by rounding.
+ROUNDING = 1e-14
 
 
 @dataclass
@@ -75,10 +77,14 @@ class Sample:
         return self.log
 
     @cached_property
+    def _first_rows(self) -> Block:
+        return self.rows.take(slice(2))
+
+    @cached_property
     def mean_anchor(self) -> Array:
         """(1, P) the Fréchet mean."""
         if self.space.flat:
-            offset = self.rows.take(slice(1)).points
+            offset = self._first_rows.points[:1]
             total, weight = self.rows.reduce(
                 lambda block: (block.raw_weights @ (block.points - offset), block.raw_weights.sum())
             )
@@ -110,20 +116,25 @@ class Sample:
         )
         return float(squares), float(weight)
 
-    @property
-    def _rounding(self) -> float:
-        """The sum of squared distances that rounding alone can leave."""
-        return float(1e-28 * self.total_squares[1] * np.vdot(self.mean_anchor, self.mean_anchor))
-
-    @property
+    @cached_property
     def varies(self) -> bool:
-        return self.total_squares[0] > self._rounding
+        """Whether the responses differ by more than rounding, each number judged by its own size."""
+        first = self._first_rows.points[0]
+
+        def differs(block: Block) -> np.bool_:
+            return (np.abs(block.points - first) > ROUNDING * np.abs(first)).any()
+
+        return bool(differs(self._first_rows) or self.rows.reduce(differs)) and self.total_squares[0] > 0
 
     def rsquared(self, residual_squares: float) -> float:
         """For responses that don't vary, 1 if they are fitted exactly and else 0."""
+        squares, weight = self.total_squares
         if self.varies:
-            return float(1 - residual_squares / self.total_squares[0])
-        return float(residual_squares <= self._rounding)
+            return float(1 - residual_squares / squares)
+        # Rounding in the metric's own units: the solver's, and that of a response's last digits.
+        point = self._first_rows.points[:1]
+        nudged = point * (1 + ROUNDING * (2 + np.cos(np.arange(point.shape[1]))))
+        return float(residual_squares <= 4 * squares + weight * self.space.squared_distance(point, nudged)[0])
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def test_each_pair_is_measured_once():
         space.barycentres(points[::2], np.full((1, 50), 0.02), TOL, MAXITER)
         space.coordinates(points)
         space.squared_distance(points, points[::-1])
-    assert 4950 <= len(calls) < 5000
+    assert len(calls) == 4950 + 3 * 100  # and three checks for each object
 
 
 def test_fits_can_be_compared_with_new_objects():

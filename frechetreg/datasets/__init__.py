@@ -212,7 +212,7 @@ def load_storms() -> pd.DataFrame:
     array([[ 26.3, -88.6]])
     """
     storms = _read("storms")
-    x, y, z = Sphere.from_latlon(storms["lat"], storms["lon"]).T
+    x, y, z = Sphere.from_latlon(storms["lat"], storms["lon"]).to_numpy().T
     return storms.assign(x=x, y=y, z=z)
 
 

@@ -74,7 +74,7 @@ def frechet_anova(
     (2, 0.001)
     """
     data = read_arrays(endog, None, as_space(space), weights=None, missing=missing)
-    codes, names = _read_groups(data.align(groups, "groups"))
+    codes, names = _read_groups(data.align(groups, "groups"), getattr(groups, "dtype", None))
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     sample, starts = Sample(data.space, data.rows.select(order)), starts_of(sizes)
     coordinates = flattened(sample)
@@ -84,18 +84,19 @@ def frechet_anova(
         reordered -= np.repeat(means, sizes, axis=1)
         return _statistic(*_moments(squared_norms(reordered), sizes), sizes)
 
-    means = np.vstack(
-        [sample.select(rows).mean_anchor for rows in np.split(np.arange(len(codes)), starts[1:])]
-    )
+    members = [sample.select(rows) for rows in np.split(np.arange(len(codes)), starts[1:])]
+    means = np.vstack([group.mean_anchor for group in members])
     pooled = sample.total_squares[0] / len(codes)
     squares = sample.squared_distances(np.repeat(means, sizes, axis=0), sample.block)
     variances, spreads = _moments(squares / pooled, sizes)
-    if (level := spreads <= TIED * variances**2 + TIED**3).any():
+    if (level := (spreads <= TIED * variances**2) | [not group.varies for group in members]).any():
         raise UnavailableError(
             f"In group {listing(names[level])} all objects are equally far from their mean, and the "
             "statistic divides by the spread of those distances. Compare the means with frechet_ols."
         )
     statistic, df = float(_statistic(variances, spreads, sizes)), len(sizes) - 1
+    # In an order of their own, the objects meet the same permutations however the rows were sorted.
+    coordinates = coordinates[np.lexsort((squares, codes[order]))]
     index = pd.Index(names, name="group")
     return AnovaTest(
         statistic=statistic,
@@ -109,10 +110,11 @@ def frechet_anova(
     )
 
 
-def _read_groups(labels: Array) -> tuple[Array, Array]:
+def _read_groups(labels: Array, dtype: Any) -> tuple[Array, Array]:
     if labels.ndim != 1:
         raise InputError(f"groups has shape {labels.shape}. Give one label for each object.")
-    codes, names = pd.factorize(labels, sort=True)
+    is_category = isinstance(dtype, pd.CategoricalDtype)
+    codes, names = pd.factorize(pd.Categorical(labels, dtype=dtype) if is_category else labels, sort=True)
     if len(names) < 2:
         raise InputError(f"groups has only the label {listing(names)}. Give at least two groups.")
     if (small := np.bincount(codes) < MIN_GROUP).any():
@@ -120,7 +122,7 @@ def _read_groups(labels: Array) -> tuple[Array, Array]:
             f"Group {listing(names[small])} has fewer than {MIN_GROUP} objects, too few for this test. "
             "Merge or drop small groups; for a continuous predictor, use frechet_ols."
         )
-    return codes, names
+    return codes, np.asarray(names)
 
 
 def _moments(squares: Array, sizes: Array) -> tuple[Array, Array]:
@@ -132,7 +134,7 @@ def _moments(squares: Array, sizes: Array) -> tuple[Array, Array]:
 
 def _statistic(variances: Array, spreads: Array, sizes: Array) -> Array:
     """In units that make the pooled Fréchet variance 1."""
-    shares, spreads = sizes / sizes.sum(), np.maximum(spreads, TIED * variances**2 + TIED**3)
+    shares, spreads = sizes / sizes.sum(), np.maximum(spreads, TIED * variances**2 + TIED**6)
     precisions = shares / spreads
     # The paper's sum over pairs of groups is this weighted sum of squares.
     centre = np.average(variances, axis=-1, weights=precisions, keepdims=True)

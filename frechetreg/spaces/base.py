@@ -35,6 +35,8 @@ from frechetreg.exceptions import (
     warn,
 )
 from frechetreg.groups import Groups
+from frechetreg.spaces.differences import jacobians
+from frechetreg.spaces.labelled import count_axes, keeping_labels, positions, row_index, unlabelled
 
 TOL = 1e-10
 MAXITER = 200
@@ -134,13 +136,16 @@ class Space(ABC):
         Parameters
         ----------
         a, b : object or batch of objects
-            A single object is compared with every member of a batch.
+            A single object is compared with every member of a batch. Labelled variables are matched by name.
 
         Returns
         -------
         float or (n,) array
         """
-        (first, single_a), (second, single_b) = self.as_batch(a), self.as_batch(b)
+        return self._distances(*self.as_batch(a), *self.as_batch(b))
+
+    def _distances(self, first: Any, single_a: bool, second: Any, single_b: bool) -> Any:
+        row_index([first, second], "the two batches", reordered_only=True)
         space, left = self._read_points(first)
         right = space.encode_like(second)
         if len(left) != len(right) and 1 not in (len(left), len(right)):
@@ -167,6 +172,10 @@ class Space(ABC):
         """
         check_solver(tol, maxiter)
         space, points = self._read_points(objects)
+        # The columns of a table of weights stand for the objects.
+        row_index(
+            [objects, weights.T if isinstance(weights, pd.DataFrame) else weights], "objects and weights"
+        )
         given = np.ones(len(points)) if weights is None else as_floats(weights, "weights")
         if given.ndim not in (1, 2) or given.shape[-1] != len(points):
             raise InputError(f"weights has shape {given.shape} for {len(points)} objects. Give one each.")
@@ -181,6 +190,23 @@ class Space(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
+    def __eq__(self, other: object) -> bool:
+        """Spaces are equal if they have one class and equal settings, whatever they have read."""
+        return type(other) is type(self) and _equal(self._settings(), other._settings())
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def _settings(self) -> dict[str, Any]:
+        """The attributes as they were before any objects were read."""
+        return vars(self).get("_before_reading", vars(self))
+
+    def _sized(self, shape: tuple[int, ...], labels: Sequence[Hashable] | None) -> Self:
+        """A copy for objects of this shape."""
+        space = copy.copy(self)
+        vars(space).update(shape=shape, labels=labels, _before_reading=dict(self._settings()))
+        return space
+
     # ---- Objects and entries
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
@@ -188,7 +214,7 @@ class Space(ABC):
 
         Only shapes are checked. The entries may be a view of the caller's array.
         """
-        array = as_floats(objects, "The response")
+        array, labels = unlabelled(objects, self.object_ndim, labels)
         if array.ndim == 1 and self.object_ndim == 1:
             array = array[:, None]
         if array.ndim != self.object_ndim + 1 or 0 in array.shape[1:] or len(set(array.shape[1:])) > 1:
@@ -199,33 +225,42 @@ class Space(ABC):
                 else ""
             )
             raise InputError(f"{self!r} needs a response of shape {wanted}, not {array.shape}.{hint}")
-        space = copy.copy(self)
-        space.shape, space.labels = array.shape[1:], labels
+        space = self._sized(array.shape[1:], labels)
         return space, array.reshape(len(array), int(np.prod(space.shape)))
 
     def as_batch(self, objects: Any) -> tuple[Any, bool]:
         """One object or many as a batch, and whether it was one."""
-        array = as_floats(objects, "An object")
-        single = array.ndim <= self.object_ndim
-        return (array[None] if single else array), single
+        objects = keeping_labels(objects)
+        single = count_axes(objects) <= self.object_ndim
+        return ([objects] if single else objects), single
 
     def encode_like(self, objects: Any) -> Array:
         """Points for a further batch, which must match the objects that were `read`."""
-        other, points = self._read_points(objects)
+        return self._adopt(*self._read_finite(objects))
+
+    def _adopt(self, other: Self, entries: Array) -> Array:
+        """Points for entries that `other` has read, with their variables in this space's order."""
         if other.shape != self.shape:
             raise InputError(f"Objects of shape {other.shape} cannot be compared with shape {self.shape}.")
-        return points
+        if (order := positions(other.labels, self.labels)) is not None:
+            cells = np.arange(entries.shape[1]).reshape(self.shape)
+            entries = entries[:, cells[np.ix_(*[order] * self.object_ndim)].ravel()]
+        return self.encode(entries)
 
     def holds_same(self, points: Array, other: "Space", theirs: Array) -> bool:
         """Are these points the same objects, under the same metric, as `theirs` are in `other`?"""
-        return repr(self) == repr(other) and np.array_equal(points, theirs)
+        return self == other and np.array_equal(points, theirs)
 
     def _read_points(self, objects: Any) -> tuple[Self, Array]:
+        space, entries = self._read_finite(objects)
+        return space, space.encode(entries)
+
+    def _read_finite(self, objects: Any) -> tuple[Self, Array]:
         space, entries = self.read(objects)
         if not len(entries):
             raise InputError("There are no objects. Give at least one.")
         refuse_nonfinite(entries, "The object")
-        return space, space.encode(entries)
+        return space, entries
 
     def assemble(self, entries: Array, index: pd.Index | None = None) -> Any:
         """(k, D) numbers in the objects' shape; vectors become a DataFrame if there is an index."""
@@ -349,6 +384,17 @@ class Space(ABC):
             yield self.encode_like(self.from_groups(subsample))
 
 
+def _equal(a: Any, b: Any) -> bool:
+    """Equality that looks into containers and arrays."""
+    if a is b:
+        return True
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_equal(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_equal, a, b))
+    return np.array_equal(*(item.toarray() if hasattr(item, "toarray") else item for item in (a, b)))
+
+
 class FlatSpace(Space):
     """A space with coordinates whose Euclidean distance is the metric: average there, then project.
 
@@ -371,7 +417,9 @@ class FlatSpace(Space):
         return squared_norms(a - b)
 
     def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
-        return Means.exact(weights @ points)
+        # The weights sum to 1 only to rounding, which a large offset would magnify.
+        offset = np.clip(0, points.min(axis=0), points.max(axis=0))
+        return Means.exact(offset + weights @ (points - offset))
 
     def log(self, anchors: Array, points: Array) -> Array:
         return points - anchors[:, None]
@@ -381,14 +429,10 @@ class FlatSpace(Space):
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
         """By central differences; the built-in spaces have closed forms."""
-        size = anchors.shape[1]
-        steps = 1e-6 * np.maximum(np.abs(anchors), 1e-3 * np.abs(anchors).max(axis=1, keepdims=True))
-        steps[steps == 0] = 1e-6
-        moves = steps[:, :, None] * np.eye(size)
-        ahead, behind = (
-            self.from_coordinates((anchors[:, None] + move).reshape(-1, size)) for move in (moves, -moves)
+        return tangents @ jacobians(
+            lambda moves: self.from_coordinates((anchors[:, None] + moves).reshape(-1, anchors.shape[1])),
+            *anchors.shape,
         )
-        return tangents @ ((ahead - behind).reshape(len(anchors), size, -1) / (2 * steps[:, :, None]))
 
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
         return tangents

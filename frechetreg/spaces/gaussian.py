@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from frechetreg.arrays import Array, as_floats
+from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.groups import Groups
 from frechetreg.spaces.bures import Bures
 from frechetreg.spaces.euclidean import Euclidean
+from frechetreg.spaces.labelled import count_axes, row_index, unlabelled
 from frechetreg.spaces.matrices import group_moments
 from frechetreg.spaces.product import Product
 
@@ -47,29 +48,27 @@ class Gaussian(Product):
         )
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
-        space, entries = super().read(self._with_matrices(objects))
+        (_, means), (_, covs) = self._items(objects)
+        row_index([means, covs], "the means and covariances")
+        means, names = unlabelled(means, 1, labels)
+        covs, names = unlabelled(covs, 2, names)
+        space, entries = super().read(
+            (means, covs.reshape(-1, 1, 1) if covs.shape[1:] in ((), (1,)) else covs)
+        )
         location, scatter = space.parts
         if location.shape[0] != scatter.shape[0]:
             raise InputError(
                 f"The means have {location.shape[0]} variables and the covariances {scatter.shape[0]}. "
                 "Give (means, covs) of shapes (n, d) and (n, d, d)."
             )
-        location.labels = scatter.labels = space.labels = labels or location.labels
+        location.labels = scatter.labels = space.labels = names
         return space, entries
 
-    def encode_like(self, objects: Any) -> Array:
-        return super().encode_like(self._with_matrices(objects))
-
-    def _with_matrices(self, objects: Any) -> tuple[Any, Any]:
-        """The pair, with a column of variances as 1 × 1 matrices."""
-        (_, means), (_, covs) = self._items(objects)
-        cells = as_floats(list(covs) if getattr(covs, "dtype", None) == np.dtype(object) else covs, "covs")
-        return means, cells.reshape(-1, 1, 1) if cells.shape[1:] in ((), (1,)) else cells
-
     def as_batch(self, objects: Any) -> tuple[Any, bool]:
-        means, covs = (as_floats(item, "An object") for _, item in self._items(objects))
-        single = covs.ndim == 0 or (covs.ndim == 2 and covs.shape == (means.size,) * 2 and means.ndim < 2)
-        return ((means[None], covs[None]) if single else (means, covs)), single
+        (_, means), (_, covs) = self._items(objects)
+        axes = count_axes(means), count_axes(covs)
+        single = axes[1] == 0 or (axes[0] < 2 == axes[1] and np.shape(covs) == (np.size(means),) * 2)
+        return (([means], [covs]) if single else (means, covs)), single
 
     def as_tuple(self, items: Iterable[Any]) -> Moments:
         return Moments(*items)

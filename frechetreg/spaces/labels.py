@@ -41,7 +41,7 @@ class Labels(Euclidean):
         probabilities : (k, q) or (q,) array, DataFrame or Series
             From `predict` or `fittedvalues`. NaN stays NaN.
         threshold : float or (q,) array in [0, 1]
-            A Series is matched to a DataFrame's columns by name.
+            A Series is matched to labelled probabilities by name.
 
         Returns
         -------
@@ -51,8 +51,8 @@ class Labels(Euclidean):
         if values.ndim not in (1, 2):
             raise InputError(f"probabilities must have shape (k, q) or (q,), not {values.shape}.")
         _refuse_outside(np.atleast_2d(values))
-        if isinstance(threshold, pd.Series) and isinstance(probabilities, pd.DataFrame):
-            threshold = threshold.reindex(probabilities.columns)
+        if isinstance(threshold, pd.Series) and isinstance(probabilities, pd.DataFrame | pd.Series):
+            threshold = threshold.reindex(probabilities.axes[-1])
         cuts = as_floats(threshold, "threshold")
         if cuts.shape not in ((), values.shape[-1:]) or not ((cuts >= 0) & (cuts <= 1)).all():
             raise InputError(

@@ -1,11 +1,13 @@
 """Curved spaces: everything that follows from an exponential map and its inverse."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from frechetreg.arrays import Array, chunks, progress, squared_norms
 from frechetreg.spaces.base import Means, Space
+from frechetreg.spaces.differences import jacobians
 from frechetreg.spaces.newton import EPSILON, WORKING_CELLS, Expansion, Objective, solve_definite
 
 RESTARTS = 6
@@ -57,24 +59,18 @@ class Manifold(Space):
     def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
         if not len(weights):
             return Means.exact(points[:0].copy())
-        return solve_in_chunks(self.objective(points), weights, tol, maxiter)
+        return solve_in_chunks(self.objective, points, weights, tol, maxiter)
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
         hessians = _FromMaps(self, points).expand(anchors, weights).hessian
         return solve_definite(np.asarray(hessians), tangents)
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
-        k, dim = len(anchors), tangents.shape[-1]
-
-        def change(steps: Array) -> Array:
-            moves = steps[:, :, None] * np.eye(dim)
-            ahead, behind = (self.decode(self.exp(anchors, m).reshape(k * dim, -1)) for m in (moves, -moves))
-            return (ahead - behind).reshape(k, dim, -1) / (2 * steps[:, :, None])
-
-        # Nothing says what length is small in this metric, so a first pass measures it on the entries.
-        size = np.abs(self.decode(anchors.copy())).max(axis=1, keepdims=True)
-        speed = np.abs(change(np.full((k, 1), 1e-6))).max(axis=(1, 2))[:, None]
-        return tangents @ change(1e-6 * np.maximum(size / np.where(speed > 0, speed, 1), 1e-2))
+        return tangents @ jacobians(
+            lambda moves: self.decode(self.exp(anchors, moves).reshape(-1, anchors.shape[1])),
+            len(anchors),
+            tangents.shape[-1],
+        )
 
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
         """By reflection in the geodesic's midpoint (the pole ladder), exact in a symmetric space."""
@@ -86,9 +82,13 @@ class Manifold(Space):
         return carried * np.sqrt(squared_norms(tangents) / np.where(squares > 0, squares, 1))[:, None]
 
 
-def solve_in_chunks(objective: Objective, weights: Array, tol: float, maxiter: int) -> Means:
+def solve_in_chunks(
+    objective_of: Callable[[Array], Objective], points: Array, weights: Array, tol: float, maxiter: int
+) -> Means:
     """Means for (k, n) weights, a few queries at a time."""
-    parts = []
+    # Starts are picked by position, so the points are put in an order of their own.
+    order = np.argsort(np.vecdot(points, np.cos(np.arange(points.shape[1]))))
+    objective, weights, parts = objective_of(points[order]), weights.take(order, axis=1), []
     for rows in progress(chunks(len(weights), objective.cells, WORKING_CELLS), "Fréchet means"):
         found = objective.solve(weights[rows], tol, maxiter)
         anchors = objective.anchors(found, weights[rows])
@@ -102,8 +102,12 @@ class _FromMaps(Objective):
     def __init__(self, space: Manifold, points: Array) -> None:
         self.space, self.points, self.cells = space, points, points.size
         self.from_first = space.log(points[:1], points[None])[0]
-        self.spread = float(np.sqrt(squared_norms(self.from_first).mean()))
-        self.unit = max(self.spread, 1e-3 * np.abs(points).max(axis=1).min().clip(max=1), 1e-150)
+        spread, in_entries = (np.sqrt(squared_norms(v).mean()) for v in (self.from_first, points - points[0]))
+        size = np.abs(points).max(axis=1).min()
+        # The metric's length for a unit of the entries, where they vary enough to show it.
+        rate = spread / in_entries if in_entries > 1e-8 * size and spread else 1
+        self.unit = max(spread, 1e-3 * rate * min(size, 1), 1e-150)
+        self.rounding = EPSILON * rate * size
 
     def start(self, weights: Array) -> Array:
         central = np.argmin(squared_norms(self.from_first - self.from_first.mean(axis=0)))
@@ -129,6 +133,7 @@ class _FromMaps(Objective):
         excess = tangent @ (change - np.eye(dim)) @ tangent
         excess = (excess + excess.mT) / 2
         noise = 1e3 * EPSILON * (np.vecdot(np.abs(weights), squares) + self.unit**2)
+        noise += 10 * self.rounding * np.vecdot(np.abs(weights), np.sqrt(squares))
         return Expansion(
             np.vecdot(weights, squares) / 2,
             noise,

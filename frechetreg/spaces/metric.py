@@ -4,7 +4,6 @@ import copy
 import pickle
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import cached_property
 from numbers import Number, Real
 from typing import Any, Self
 
@@ -14,10 +13,12 @@ import pandas as pd
 from frechetreg.arrays import Array, chunks, progress
 from frechetreg.exceptions import InputError, InputTypeError, SizeError, UnavailableError
 from frechetreg.spaces.base import Means, Space, Spread
+from frechetreg.spaces.labelled import positions
 
 MAX_OBJECTS = 5_000
-#: Distances may be negative or asymmetric by this share of the largest, as rounding leaves them.
-SLACK = 1e-6
+#: Distances may be negative or asymmetric by this share of their median. It allows for the square root of
+#: an error in single precision.
+SLACK = 1e-3
 
 _NO_ERRORS = (
     "Objects in a Metric space have no entries, so no standard errors or intervals. "
@@ -44,6 +45,8 @@ class Metric(Space):
     """
 
     numeric = False
+    #: The columns' names, if the objects were the rows of a table.
+    _columns: list[Hashable] | None = None
 
     def __init__(self, distance: Callable[[Any, Any], float]) -> None:
         if not callable(distance):
@@ -52,9 +55,14 @@ class Metric(Space):
         # Entries and points are positions in the pool. The members are those first encoded: the data.
         self._pool: list[Any] = []
         self._members = np.empty(0, dtype=int)
+        self._measured: Array | None = None
+        self._scaled: Array | None = None
 
     def __repr__(self) -> str:
         return f"Metric({getattr(self.function, '__name__', type(self.function).__name__)})"
+
+    def _settings(self) -> dict[str, Any]:
+        return {"function": self.function}
 
     def __getstate__(self) -> dict[str, Any]:
         import cloudpickle  # Distances are often lambdas, which pickle refuses.
@@ -83,14 +91,7 @@ class Metric(Space):
         depth = min(_depth(item) - _looks_like_batch(item) for item in (a, b))
         if depth == 1 == _depth(a) == _depth(b) and np.ndim(self.function(a, b)):
             depth = 0
-        (first, single_a), (second, single_b) = (_as_batch(item, _depth(item) > depth) for item in (a, b))
-        if len(first) != len(second) and 1 not in (len(first), len(second)):
-            raise InputError(
-                f"Cannot pair {len(first)} objects with {len(second)}. Give as many of each, or one."
-            )
-        space, left = self._read_points(first)
-        distances = np.sqrt(space.squared_distance(*np.broadcast_arrays(left, space.encode_like(second))))
-        return float(distances[0]) if single_a and single_b else distances
+        return self._distances(*_as_batch(a, _depth(a) > depth), *_as_batch(b, _depth(b) > depth))
 
     # ---- Objects and entries
 
@@ -101,6 +102,7 @@ class Metric(Space):
         items = np.asarray(objects) if hasattr(objects, "columns") else objects
         space._pool = list(map(_private, items))
         space.shape = (1,)
+        space._columns = list(objects.columns) if hasattr(objects, "columns") else None
         missing = [pd.api.types.is_scalar(item) and pd.isna(item) for item in space._pool]
         return space, np.where(missing, np.nan, np.arange(len(missing)))[:, None]
 
@@ -109,22 +111,21 @@ class Metric(Space):
             return _as_batch(objects, _looks_like_batch(objects))
         return _as_batch(objects, _depth(objects) > _depth(self._pool[self._members[0]]))
 
-    def encode_like(self, objects: Any) -> Array:
-        other, points = self._read_points(objects)
-        self._pool += other._pool
-        return points + len(self._pool) - len(other._pool)
+    def _adopt(self, other: Self, entries: Array) -> Array:
+        order = positions(other._columns, self._columns)
+        self._pool += other._pool if order is None else [row[order] for row in other._pool]
+        return entries + len(self._pool) - len(other._pool)
 
     def holds_same(self, points: Array, other: Space, theirs: Array) -> bool:
         # Objects need not support ==, and two functions can share a name, so the distances decide.
         if not isinstance(other, Metric) or len(points) != len(theirs):
             return False
-        places, others = self._places(points), other._places(theirs)
-        squares = self._squares[np.ix_(places, places)]
-        if not np.allclose(squares, other._squares[np.ix_(others, others)], atol=SLACK**2 * squares.max()):
+        squares = self._squares_among(points)
+        slack = 1e-3 * _slack(np.sqrt(squares))
+        if not np.allclose(squares, other._squares_among(theirs), atol=slack**2):
             return False
         pairs = zip(self.assemble(points), other.assemble(theirs), strict=True)
-        slack = SLACK * np.sqrt(squares.max())
-        return all(a is b or self.function(a, b) <= slack for a, b in pairs)
+        return all(a is b or self.function(a, b) <= self.function(a, a) + slack for a, b in pairs)
 
     def assemble(self, entries: Array, index: pd.Index | None = None) -> list[Any]:
         return list(map(self.assemble_one, entries))
@@ -148,46 +149,57 @@ class Metric(Space):
                         f"{self._call(i, j)} returned {value!r:.60}. It must return one number."
                     )
                 value = np.asarray(value).item()
-            if not -1e-9 <= value < 1e150:
-                raise InputError(
-                    f"{self._call(i, j)} returned {value}. A distance is finite and not negative."
-                )
+            if not abs(float(value)) < 1e150:
+                raise InputError(f"{self._call(i, j)} returned {value}. A distance is finite.")
             values.append(value)
         return np.array(values, dtype=float)
 
     def _call(self, i: int, j: int) -> str:
         return f"The distance function, given {self._pool[i]!r:.40} and {self._pool[j]!r:.40},"
 
-    @cached_property
+    def _refuse(self, wrong: Array, first: Array, second: Array, rule: str) -> None:
+        for pair in np.flatnonzero(wrong):
+            raise InputError(f"{self._call(first[pair], second[pair])} is no distance: one is {rule}.")
+
     def _squares(self) -> Array:
-        """Squared distances between the members."""
-        members, n = self._members.tolist(), len(self._members)
+        """Squared distances between the members, measured on first use."""
+        if self._measured is None:
+            self._measured = self._measure_members() ** 2
+        return self._measured
+
+    def _measure_members(self) -> Array:
+        members, n = self._members, len(self._members)
         if n > MAX_OBJECTS:
             raise SizeError(
                 f"Metric measures every pair of objects, and takes at most {MAX_OBJECTS:,}; there are {n:,}. "
                 "Fit a sample of the rows, or use a space with coordinates."
             )
-        distances = np.zeros((n, n))
+        distances, listed = np.zeros((n, n)), members.tolist()
         for row in progress(range(1, n), "Distances") if n > 100 else range(1, n):
-            distances[row, :row] = self._measure([members[row]] * row, members[:row])
-        some, slack = members[:20], SLACK * distances.max()
-        for first, second, wanted, rule in (
-            (some[:-1], some[1:], np.diagonal(distances, -1)[:19], "the same in either order"),
-            (some, some, 0, "0 from an object to itself"),
-        ):
-            for wrong in np.flatnonzero(np.abs(self._measure(first, second) - wanted) > slack):
-                raise InputError(
-                    f"{self._call(first[wrong], second[wrong])} is no distance: it must be {rule}."
-                )
-        return (distances + distances.T) ** 2
+            distances[row, :row] = self._measure([listed[row]] * row, listed[:row])
+        distances += distances.T
+        slack, rows = _slack(distances), np.arange(n)
+        self._refuse(
+            distances.min(axis=1) < -slack, members, members[distances.argmin(axis=1)], "not negative"
+        )
+        own = np.abs(self._measure(members, members))
+        self._refuse(own > slack, members, members, "0 from an object to itself")
+        # Partners that don't depend on the rows' order: each object's nearest and its farthest.
+        for partners in (np.where(distances > 0, distances, np.inf).argmin(axis=1), distances.argmax(axis=1)):
+            first, second = members[np.minimum(rows, partners)], members[np.maximum(rows, partners)]
+            back, there = self._measure(first, second), distances[rows, partners]
+            self._refuse(back < -slack, first, second, "not negative")
+            self._refuse(abs(back - there) > slack + 1e-6 * there, first, second, "the same in either order")
+        return distances
 
-    @cached_property
     def _scaling(self) -> Array:
         """The members' coordinates, from the positive part of their doubly centred squared distances."""
-        means = self._squares.mean(axis=0)
-        values, vectors = np.linalg.eigh((means + means[:, None] - means.mean() - self._squares) / 2)
-        kept = max(1, np.count_nonzero(values > 1e-10 * values[-1]))
-        return (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :kept].copy()
+        if self._scaled is None:
+            means = self._squares().mean(axis=0)
+            values, vectors = np.linalg.eigh((means + means[:, None] - means.mean() - self._squares()) / 2)
+            kept = max(1, np.count_nonzero(values > 1e-13 * values[-1]))
+            self._scaled = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :kept].copy()
+        return self._scaled
 
     def _places(self, points: Array) -> Array:
         """Each point's place among the members, or −1."""
@@ -197,7 +209,7 @@ class Metric(Space):
 
     def _squares_among(self, points: Array) -> Array:
         """(n, n) squared distances between some of the members."""
-        places, squares = self._places(points), self._squares
+        places, squares = self._places(points), self._squares()
         return squares if np.array_equal(places, np.arange(len(squares))) else squares[np.ix_(places, places)]
 
     # ---- Geometry
@@ -214,13 +226,17 @@ class Metric(Space):
         places = self._places(points)
         if (places < 0).any():
             raise UnavailableError("Only the objects that a Metric model was fitted to have coordinates.")
-        return self._scaling[places]
+        return self._scaling()[places]
 
     def squared_distance(self, a: Array, b: Array) -> Array:
         first, second = self._places(a), self._places(b)
-        if "_squares" in vars(self) and (first >= 0).all() and (second >= 0).all():
-            return self._squares[first, second]
-        return self._measure(a[:, 0].astype(int), b[:, 0].astype(int)) ** 2
+        if self._measured is not None and (first >= 0).all() and (second >= 0).all():
+            return self._measured[first, second]
+        first, second = a[:, 0].astype(int), b[:, 0].astype(int)
+        distances = self._measure(first, second)
+        # A lone distance gives no scale, so rounding is then judged in absolute terms.
+        self._refuse(distances < -(_slack(distances) or 1e-6), first, second, "not negative")
+        return distances**2
 
     def sum_of_squares(self, points: Array, contrasts: Array) -> float:
         """tr(C G Cᵀ) = −½ tr(C D² Cᵀ), for Gower's centred matrix G with its negative eigenvalues kept."""
@@ -231,15 +247,22 @@ class Metric(Space):
         anchors, unique = np.empty((len(weights), 1)), np.ones(len(weights), dtype=bool)
         for rows in chunks(len(weights), len(points)):
             values = weights[rows] @ squares
-            noise = 1e-13 * np.abs(weights[rows]) @ squares.max(axis=0)
-            # The first of the ties, so that rounding does not choose among them.
-            tied = values <= (values.min(axis=1) + noise)[:, None]
-            best = np.argmax(tied, axis=1)
+            size = np.vecdot(np.abs(weights[rows]), squares[values.argmin(axis=1)])[:, None]
+            tied = values <= values.min(axis=1, keepdims=True) + 1e-13 * size
+            best = tied.argmax(axis=1)
+            unique[rows] = ~(tied & (squares[best] > 1e-12 * size)).any(axis=1)
+            if (several := ~unique[rows]).any():
+                best[several] = self._break_ties(tied[several], points, squares)
             anchors[rows] = points[best]
-            unique[rows] = ~(tied & (squares[best] > SLACK**2 * squares[best].max(axis=1)[:, None])).any(
-                axis=1
-            )
         return replace(Means.exact(anchors), unique=unique)
+
+    def _break_ties(self, tied: Array, points: Array, squares: Array) -> Array:
+        """(k,) the most central of each row's tied objects, and then the first as text, in any row order."""
+        rivals = np.flatnonzero(tied.any(axis=0))
+        totals = np.sort(squares[rivals], axis=1).sum(axis=1)
+        texts = [_text(self._pool[int(position)]) for position in points[rivals, 0]]
+        rivals = rivals[[j for *_, j in sorted(zip(totals, texts, range(len(rivals)), strict=True))]]
+        return rivals[tied[:, rivals].argmax(axis=1)]
 
     def log(self, anchors: Array, points: Array) -> Array:
         return self.coordinates(points) - self.coordinates(anchors)[:, None]
@@ -255,6 +278,17 @@ class Metric(Space):
 
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
         return tangents
+
+
+def _slack(distances: Array) -> float:
+    """How far rounding may have moved one of these distances."""
+    positive = distances[distances > 0]
+    # Among mostly equal objects the median may itself be rounding.
+    return SLACK * np.median(positive) + 1e-7 * min(positive.max(), 1) if len(positive) else 0.0
+
+
+def _text(item: Any) -> str:
+    return repr(sorted(map(repr, item)) if isinstance(item, Set) else item)
 
 
 def _private(item: Any) -> Any:

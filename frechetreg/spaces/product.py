@@ -1,16 +1,19 @@
 """Several responses side by side, each in its own space."""
 
-import copy
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from frechetreg.arrays import Array
-from frechetreg.exceptions import InputError, InputTypeError, RowError
+from frechetreg.exceptions import InputError, InputTypeError, RowError, UnavailableError
+from frechetreg.groups import Groups
 from frechetreg.spaces.base import Means, Space, Spread
+from frechetreg.spaces.labelled import row_index
 
 
 class Product(Space):
@@ -52,15 +55,32 @@ class Product(Space):
 
     def describe(self) -> str:
         spaces = " and ".join(map(repr, self.parts))
-        return f"Entries are those of {spaces} side by side, and their squared distances add up."
+        notes = (f" Part {j}: {part.describe()}" for j, part in enumerate(self.parts, 1) if part.describe())
+        return (
+            f"Entries are those of {spaces} side by side, and their squared distances add up.{''.join(notes)}"
+        )
+
+    def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
+        raise UnavailableError(
+            f"Fits in {self!r} have no density. For a density band, fit one distribution alone, with "
+            "space='wasserstein'."
+        )
+
+    def from_groups(self, groups: Groups) -> Any:
+        raise InputError(
+            f"{self!r} cannot tell which readings belong to which part, so it takes no by=. Fit each part "
+            "alone, or build their objects first, as with Wasserstein().from_samples(), and give a tuple."
+        )
 
     # ---- Objects and entries
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
-        parts, blocks = zip(*(_read_part(part, item) for part, item in self._items(objects)), strict=True)
-        space, entries = copy.copy(self), _joined(blocks)
-        space.parts, space.shape = parts, entries.shape[1:]
-        space._entries = _slices(block.shape[1] for block in blocks)
+        items = enumerate(self._items(objects), 1)
+        parts, blocks = zip(*(_read_part(number, *pair) for number, pair in items), strict=True)
+        row_index(objects, "the parts")
+        entries = _joined(blocks)
+        space = self._sized(entries.shape[1:], None)
+        space.parts, space._entries = parts, _slices(block.shape[1] for block in blocks)
         return space, entries
 
     def _items(self, objects: Any) -> Iterator[tuple[Any, Any]]:
@@ -76,8 +96,14 @@ class Product(Space):
             return tuple(item if one else batch for item, batch, one in mixed), False
         return batches, all(single)
 
-    def encode_like(self, objects: Any) -> Array:
-        return _joined([part.encode_like(item) for part, item in self._items(objects)])
+    def _adopt(self, other: Self, entries: Array) -> Array:
+        blocks = []
+        for number, (part, (twin, at)) in enumerate(
+            zip(self.parts, other._each(other._entries), strict=True), 1
+        ):
+            with _naming_part(number):
+                blocks.append(part._adopt(twin, entries[:, at]))
+        return np.hstack(blocks)
 
     def assemble(self, entries: Array, index: pd.Index | None = None) -> Any:
         return self.as_tuple(part.assemble(entries[:, at], index) for part, at in self._each(self._entries))
@@ -131,12 +157,8 @@ class Product(Space):
     def encode(self, entries: Array) -> Array:
         blocks = []
         for number, (part, at) in enumerate(self._each(self._entries), 1):
-            try:
+            with _naming_part(number):
                 blocks.append(part.encode(entries[:, at]))
-            except RowError as error:
-                raise RowError(
-                    error.rows, f"Part {number}: {error.problem}", error.remedy, error.unit
-                ) from None
         self._points = _slices(block.shape[1] for block in blocks)
         return np.hstack(blocks)
 
@@ -216,15 +238,24 @@ class Product(Space):
         return lower, upper
 
 
-def _read_part(part: Space, item: Any) -> tuple[Space, Array]:
-    labels = list(item.columns) if hasattr(item, "columns") else None
-    if isinstance(item, pd.Series) and item.name is not None:
-        labels = [item.name]
-    if isinstance(item, pd.Series | pd.DataFrame) and part.numeric:
-        item = item.to_numpy(dtype=object, na_value=np.nan) if item.isna().any(axis=None) else item.to_numpy()
-        if item.ndim == 1 and len(item) and np.ndim(item[0]):
-            item, labels = list(item), None
-    return part.read(item, labels)
+def _read_part(number: int, part: Space, item: Any) -> tuple[Space, Array]:
+    if (
+        part.reads_categories
+        and getattr(item, "ndim", 1) == 1
+        and infer_dtype(item) in ("string", "categorical")
+    ):
+        raise InputTypeError(
+            f"Part {number} holds categories. Name it in a formula, or give pd.get_dummies() of it."
+        )
+    return part.read(item)
+
+
+@contextmanager
+def _naming_part(number: int) -> Iterator[None]:
+    try:
+        yield
+    except RowError as error:
+        raise RowError(error.rows, f"Part {number}: {error.problem}", error.remedy, error.unit) from None
 
 
 def _joined(blocks: Sequence[Array]) -> Array:

@@ -10,7 +10,7 @@ from frechetreg.exceptions import InputError, check_choice, refuse_rows
 from frechetreg.spaces.base import FlatSpace, Means, Space, Spread
 from frechetreg.spaces.great_circles import GreatCircles, normalise
 from frechetreg.spaces.manifold import solve_in_chunks
-from frechetreg.spaces.rounding import RELATIVE_SLACK
+from frechetreg.spaces.rounding import RELATIVE_SLACK, absolute_slack
 from frechetreg.spaces.sphere import Sphere
 
 _SPHERE = Sphere()
@@ -58,11 +58,14 @@ class Simplex(Space):
             raise InputError("A composition needs at least two parts. Add a column for the remainder.")
         parts = np.maximum(entries, 0, order="C")
         totals = parts.sum(axis=1, keepdims=True)
-        refuse_rows(
-            (entries < -RELATIVE_SLACK * totals).any(axis=1),
-            "A share is negative",
-            "Give counts, amounts or shares that are 0 or more.",
-        )
+        if entries.min() < 0:
+            # A remainder of rounded shares or percentages can fall just below 0. One of counts cannot.
+            is_whole = np.isclose(totals, [1, 100], rtol=1e-2).any(axis=1)
+            refuse_rows(
+                entries.min(axis=1) < -absolute_slack(entries) - is_whole * RELATIVE_SLACK * totals[:, 0],
+                "A share is negative",
+                "Give counts, amounts or shares that are 0 or more.",
+            )
         refuse_rows(totals[:, 0] == 0, "Every share is 0", "Drop those rows.")
         return self.from_shares(parts / totals)
 
@@ -139,7 +142,7 @@ class RootSimplex(Simplex):
         anchors = np.tile(free.anchors, 2)
         rows = np.flatnonzero((free.anchors < 0).any(axis=1) | ~free.unique | ~free.converged)
         if len(rows):
-            within = solve_in_chunks(_Orthant(roots), weights[rows], tol, maxiter)
+            within = solve_in_chunks(_Orthant, roots, weights[rows], tol, maxiter)
             _within(anchors)[rows] = within.anchors
             # A mean that touches no face it could leave is stationary on the sphere too.
             inside = (within.anchors > 0)[:, roots.any(axis=0)].all(axis=1)

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from frechetreg.arrays import Array, as_floats, squared_norms
+from frechetreg.arrays import Array, squared_norms
 from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.spaces.base import Spread
 from frechetreg.spaces.great_circles import (
@@ -16,8 +17,11 @@ from frechetreg.spaces.great_circles import (
     some_tangent,
     tangent_part,
 )
+from frechetreg.spaces.labelled import floats, row_index
 from frechetreg.spaces.manifold import Manifold
 from frechetreg.spaces.newton import FLAT, Objective, solve_definite
+
+AXES = ["x", "y", "z"]
 
 
 class Sphere(Manifold):
@@ -34,7 +38,7 @@ class Sphere(Manifold):
     plot_kinds = ("globe", "circle")
 
     @staticmethod
-    def from_latlon(lat: Any, lon: Any) -> Array:
+    def from_latlon(lat: Any, lon: Any) -> Any:
         """Unit vectors for places on a globe.
 
         Parameters
@@ -44,16 +48,18 @@ class Sphere(Manifold):
 
         Returns
         -------
-        (3,) or (n, 3) array
+        (3,) or (n, 3) array. Series give a DataFrame with their index, and the columns x, y and z.
         """
-        lat, lon = as_floats(lat, "lat"), as_floats(lon, "lon")
+        index = row_index([lat, lon], "lat and lon")
+        lat, lon = floats(lat, "lat"), floats(lon, "lon")
         if lat.shape != lon.shape and lat.ndim and lon.ndim:
             raise InputError(f"lat has shape {lat.shape} and lon {lon.shape}. Give one of each for a place.")
         refuse_rows(np.abs(lat) > 90, "Latitude is outside −90 to 90", "Give degrees, with latitude first.")
         refuse_rows((lon < -180) | (lon > 360), "Longitude is outside −180 to 360", "Give degrees.")
         lat, lon = np.broadcast_arrays(np.radians(lat), np.radians(lon))
         height = np.where(np.isnan(lon), np.nan, np.sin(lat))
-        return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), height], axis=-1)
+        vectors = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), height], axis=-1)
+        return pd.DataFrame(vectors, index, AXES) if index is not None and vectors.ndim == 2 else vectors
 
     @staticmethod
     def to_latlon(vectors: Any) -> tuple[Any, Any]:
@@ -66,13 +72,17 @@ class Sphere(Manifold):
         Returns
         -------
         lat, lon : float or (n,) array
-            Degrees, with longitudes from −180 to 180.
+            Degrees, with longitudes from −180 to 180. A DataFrame gives Series with its index.
         """
-        array = as_floats(vectors, "vectors")
+        if isinstance(vectors, pd.Series | pd.DataFrame) and set(vectors.axes[-1]) == set(AXES):
+            vectors = vectors[AXES]
+        array = floats(vectors, "vectors")
         if array.shape[-1:] != (3,):
             raise InputError(f"to_latlon needs vectors of shape (3,) or (n, 3), not {array.shape}.")
         x, y, z = np.moveaxis(array, -1, 0)
         lat, lon = np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
+        if isinstance(vectors, pd.DataFrame):
+            return pd.Series(lat, vectors.index, name="lat"), pd.Series(lon, vectors.index, name="lon")
         return (float(lat), float(lon)) if array.ndim == 1 else (lat, lon)
 
     def describe(self) -> str:
