@@ -3,13 +3,20 @@ BIN := .venv/bin
 # The jobs are many small matrix products, which BLAS threads slow down.
 export OMP_NUM_THREADS := 1
 
-.PHONY: demo test lint vignettes docs
+.PHONY: demo test test-lowest lint vignettes docs
+.SILENT: demo .venv/runtime
 
 demo: .venv/runtime
 	$(BIN)/python -m frechetreg.demo
 
 test: .venv/development
 	$(BIN)/python -m pytest -q -n auto
+
+test-lowest: .venv/runtime
+	$(BIN)/python -m pip install -q "uv>=0.8"
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install -q --python .venv-lowest --resolution lowest-direct -e ".[plot,sklearn,dask]" --group test
+	.venv-lowest/bin/python -m pytest -q
 
 lint: .venv/development
 	$(BIN)/ruff check .
@@ -25,8 +32,8 @@ docs: .venv/runtime
 
 .venv/runtime: pyproject.toml setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q "pip>=25.1"
-	$(BIN)/python -m pip install -q --no-compile -e .
+	$(BIN)/python -m pip install -qq "pip>=25.1"
+	$(BIN)/python -m pip install -qq --no-compile -e .
 	touch $@
 
 .venv/development: .venv/runtime
