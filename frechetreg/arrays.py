@@ -1,5 +1,6 @@
 """Array conventions, and the limits that keep memory bounded."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -22,8 +23,10 @@ def chunks(count: int, cells_each: int, budget: int = CHUNK_CELLS) -> list[slice
 
 
 def progress(steps: Sequence[Item], description: str) -> Iterable[Item]:
-    """Iterate, with a progress bar once two seconds have passed."""
-    if len(steps) < 2:
+    """Iterate. In a terminal or a notebook, a progress bar appears once two seconds have passed."""
+    is_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    is_notebook = type(sys.stderr).__module__.startswith(("ipykernel", "marimo"))
+    if len(steps) < 2 or not (is_terminal or is_notebook):
         return steps
     from tqdm import tqdm
 
