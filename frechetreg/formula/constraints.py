@@ -1,11 +1,11 @@
 """Linear hypotheses written with the names of coefficients."""
 
+import ast
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from formulaic.errors import FormulaicError
-from formulaic.utils.constraints import LinearConstraints
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import FormulaError, InputTypeError, listing
@@ -15,6 +15,8 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 def parse_constraints(hypothesis: str | list[str] | dict[str, Any], names: list[str]) -> tuple[Array, Array]:
     """The (r, len(names)) matrix R and the (r,) values v of the hypothesis Rβ = v.
+
+    Commas separate constraints, and a chain such as `x = z = 0` has one for each of its equals signs.
 
     Examples
     --------
@@ -38,7 +40,7 @@ def _parse(text: str, value: Any, names: list[str]) -> tuple[Array, Array]:
     spellings = [f"`{re.escape(name)}`" for name in present]
     spellings += [rf"{re.escape(name)}(?![\w.:\[(])" for name in present if not re.fullmatch(_NUMBER, name)]
     pattern = (
-        rf"(?P<name>{'|'.join(spellings) or '(?!)'})|(?P<number>{_NUMBER})|==|(?P<unknown>[^-+*/=,()\s]+)"
+        rf"(?P<name>{'|'.join(spellings) or '(?!)'})|(?P<number>{_NUMBER})|==?|(?P<unknown>[^-+*/=,()\s]+)"
     )
     used: dict[str, str] = {}
 
@@ -50,20 +52,50 @@ def _parse(text: str, value: Any, names: list[str]) -> tuple[Array, Array]:
             )
         if match["name"]:
             return f" {used.setdefault(match[0] if match[0] in names else match[0][1:-1], f'b{len(used)}')} "
-        return np.format_float_positional(float(match[0]), trim="0") if match["number"] else "="
+        return f" {float(match[0])} " if match["number"] else "=="
 
-    # The parser would read a sign as part of the operator before it.
-    plain = re.sub(r"([=,*/])\s*([-+]\s*[\w.]+)", r"\1 (\2)", re.sub(pattern, stand_in, text))
-    plain = re.sub(r"([=,])\s*([-+])", r"\1 0 \2", plain)
+    code = " ".join(re.sub(pattern, stand_in, text).split())
     try:
-        found = LinearConstraints.from_spec({plain: float(value)}, list(used.values()))
-    except (FormulaicError, ArithmeticError, AttributeError, RuntimeError, TypeError, ValueError):
-        found = None
-    if found is None or not found.n_constraints or not found.constraint_matrix.any(axis=1).all():
+        with np.errstate(all="raise"):
+            rows = np.array(_differences(ast.parse(code, mode="eval").body, list(used.values())))
+        values = float(value) - rows[:, -1]
+    except (ArithmeticError, LookupError, SyntaxError, TypeError, ValueError):
+        rows = None
+    if rows is None or not rows[:, :-1].any(axis=1).all():
         raise FormulaError(
             f"The hypothesis {text!r} is not a linear equation in the coefficients. "
-            "Write it like 'x1 = 0' or 'x1 - 2 * x2 = 1, x3 = 0'."
+            "Write it like 'x1 = 0', 'x1 = x2 = 0' or 'x1 - 2 * x2 = 1, x3 = 0'."
         )
-    matrix = np.zeros((found.n_constraints, len(names)))
-    matrix[:, [names.index(name) for name in used]] = found.constraint_matrix
-    return matrix, found.constraint_values + 0.0
+    matrix = np.zeros((len(rows), len(names)))
+    matrix[:, [names.index(name) for name in used]] = rows[:, :-1] + 0.0
+    return matrix, values
+
+
+def _differences(node: ast.expr, names: list[str]) -> list[Array]:
+    """For each equation, its left side less its right."""
+    if isinstance(node, ast.Tuple):
+        return [row for item in node.elts for row in _differences(item, names)]
+    if isinstance(node, ast.Compare):
+        sides = [_linear(side, names) for side in (node.left, *node.comparators)]
+        return [left - right for left, right in pairwise(sides)]
+    return [_linear(node, names)]
+
+
+def _linear(node: ast.expr, names: list[str]) -> Array:
+    """An expression's multiple of each name, then its constant."""
+    match node:
+        case ast.Name(name):
+            return np.eye(1, len(names) + 1, names.index(name))[0]
+        case ast.Constant(float(number)):
+            return np.append(np.zeros(len(names)), number)
+        case ast.UnaryOp(sign, operand):
+            return _linear(operand, names) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(first, operator, second):
+            left, right = _linear(first, names), _linear(second, names)
+            if isinstance(operator, ast.Add | ast.Sub):
+                return left + right if isinstance(operator, ast.Add) else left - right
+            if isinstance(operator, ast.Mult) and not left[:-1].any():
+                return left[-1] * right
+            if isinstance(operator, ast.Mult | ast.Div) and not right[:-1].any():
+                return left * right[-1] if isinstance(operator, ast.Mult) else left / right[-1]
+    raise ValueError("not linear")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from frechetreg.arrays import refuse_nonfinite
 from frechetreg.exceptions import FormulaError, FrechetError, refuse_rows
+from frechetreg.formula.formulaic_internals import State, run, unwrap
 from frechetreg.formula.rewriting import Rewriter, is_summary
 from frechetreg.formula.scope import BUILT_IN, Namespace
 from frechetreg.formula.syntax import Source, hidden, parse_code, revealed
@@ -61,7 +62,7 @@ class Expression:
         self._learned: dict[int, Any] = {}
         self._taught: dict[int, Any] = {}
 
-    def teach(self, slot: int, state: dict[str, Any]) -> None:
+    def teach(self, slot: int, state: State) -> None:
         """Fix a transform's state, found from rows that are never in memory together."""
         self._learned[slot] = self._taught[slot] = state
 
@@ -78,9 +79,7 @@ class Expression:
         """Values for n rows. With `learn`, means, knots and the like are taken from these rows and kept."""
         if self.is_variable:
             return columns[self.variables[0]]
-        result = self._run(columns, n, learn)
-        labels = getattr(getattr(result, "__formulaic_metadata__", None), "column_names", None)
-        result = getattr(result, "__wrapped__", result)
+        result, labels = unwrap(self._run(columns, n, learn))
         if isinstance(result, dict):
             labels, result = list(result), stack([np.asarray(part) for part in result.values()], n)
         if length(result) != n:
@@ -142,12 +141,12 @@ class Expression:
 
         def stateful(slot: int, function: Callable[..., Any], data: Any, *args: Any, **kwargs: Any) -> Any:
             if not isinstance(data, dict):
-                column = as_column(getattr(data, "__wrapped__", data), getattr(data, "name", "") or self.name)
+                column = as_column(unwrap(data)[0], getattr(data, "name", "") or self.name)
                 data, self.counts_days = column.numbers(), self.counts_days or bool(column.unit_note())
                 refuse_nonfinite(data.reshape(len(data), -1), f"The argument of {self.name}")
             if not learn and slot not in learned:
                 raise NotLearned(self.name, slot, function, data, args, kwargs)
-            return function(data, *args, _state=learned.setdefault(slot, {}), **kwargs)
+            return run(function, learned.setdefault(slot, {}), learn, data, *args, **kwargs)
 
         names = {name: BUILT_IN[name] for name in self._built_in} | self._captured
         names |= {hidden(name): _for_code(columns[name]) for name in self.variables if name in columns}

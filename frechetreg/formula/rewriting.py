@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.exceptions import FormulaError
+from frechetreg.formula.formulaic_internals import is_stateful
 from frechetreg.formula.scope import BUILT_IN, Captured, Namespace, root_of
 from frechetreg.formula.syntax import hidden, revealed
 from frechetreg.inputs.tables import length
 
 _MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
-_FROM_R = {"factor": "C(x)", "ns": "cr(x, df=4)", "ifelse": "np.where(...)", "lag": "a column from .shift()"}
+_FROM_R = {"factor": "C(x)", "ifelse": "np.where(...)", "lag": "a column from .shift()"}
 
 
 def is_summary(value: Any, n: int) -> bool:
@@ -97,7 +98,7 @@ class Rewriter(ast.NodeTransformer):
             node.func = self.visit(callee)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
-        if getattr(function, "__is_stateful_transform__", False):
+        if is_stateful(function):
             return ast.Call(ast.Name("_stateful_"), [self._slot(), node.func, *node.args], node.keywords)
         if function is BUILT_IN["I"] or (isinstance(function, np.ufunc) and function.signature is None):
             return node

@@ -12,6 +12,7 @@ import numpy as np
 from formulaic.transforms import TRANSFORMS
 
 from frechetreg.exceptions import FormulaError, InputError
+from frechetreg.formula.splines import ns
 from frechetreg.formula.syntax import parse_code
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.tables import Table, length, name_of, shared_index
@@ -22,6 +23,7 @@ BUILT_IN: dict[str, Any] = {
     **vars(builtins),
     **{name: TRANSFORMS[name] for name in f"{_BORROWED} {_CONTRASTS}".split()},
     **{name: getattr(np, name) for name in ("sqrt", "log1p", "sin", "cos", "pi")},
+    "ns": ns,
 }
 
 

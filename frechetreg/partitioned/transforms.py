@@ -11,12 +11,13 @@ from scipy.special import comb
 from frechetreg.arrays import Array
 from frechetreg.exceptions import FormulaError
 from frechetreg.formula.expressions import Columns, Expression, NotLearned
+from frechetreg.formula.formulaic_internals import State, options_of, polynomial_state, run, scaling_state
 from frechetreg.formula.scope import BUILT_IN
 from frechetreg.inputs.columns import Column
 from frechetreg.partitioned.moments import Moments
 from frechetreg.partitioned.partitions import Part, Partitions
 
-_KNOWN = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
+_KNOWN = ("center", "scale", "standardize", "poly", "bs", "ns", "cr", "cs", "cc")
 _AS_COLUMN = "compute it as a column of the data first"
 
 
@@ -42,11 +43,9 @@ class Evidence:
         if transform is None or isinstance(data, dict):
             raise FormulaError(f"On Dask, {shown} cannot be learned from all partitions: {_AS_COLUMN}.")
         try:
-            bound = inspect.signature(function).bind(data, *args, **kwargs)
+            options = options_of(function, data, *args, **kwargs)
         except TypeError as error:
             raise FormulaError(f"{shown} cannot be evaluated: {error}. Correct the term.") from None
-        bound.apply_defaults()
-        options = {key: value for key, value in list(bound.arguments.items())[1:] if key != "_state"}
         moments, powers = Moments.of(data), None
         if transform == "poly" and not options["raw"]:
             if data.ndim > 1 or not isinstance(options["degree"], int | np.integer) or options["degree"] < 1:
@@ -85,7 +84,7 @@ def survey_and_learn(
             if None in found or len({evidence.slot for evidence in found if evidence}) > 1:
                 raise FormulaError(f"On Dask, {expression.name} differs between partitions: {_AS_COLUMN}.")
             evidence = [each for each in found if each]
-            expression.teach(evidence[0].slot, _state(expression.name, evidence))
+            expression.teach(evidence[0].slot, _learned(expression.name, evidence))
 
 
 def refuse_summaries(expressions: Sequence[Expression], sample: Columns, n: int) -> None:
@@ -111,7 +110,7 @@ def _identity(function: Any) -> tuple[Any, ...]:
     return inner.__module__, getattr(inner, "__qualname__", None), getattr(function, "keywords", None)
 
 
-def _state(shown: str, found: list[Evidence]) -> dict[str, Any]:
+def _learned(shown: str, found: list[Evidence]) -> State:
     """The state that the transform would learn from all rows."""
     transform, options = found[0].transform, found[0].options
     moments = Moments.join(*(evidence.moments for evidence in found))
@@ -124,11 +123,7 @@ def _state(shown: str, found: list[Evidence]) -> dict[str, Any]:
             squares = moments.squares_about(0 if centre is None else centre)
             with np.errstate(invalid="ignore"):
                 spread = np.sqrt(squares / (moments.n - options["ddof"]))
-        return {
-            "ddof": options.get("ddof", 1),
-            "center": centre,
-            "scale": None if spread is False else spread,
-        }
+        return scaling_state(options.get("ddof", 1), centre, None if spread is False else spread)
 
     without_knots = options["degree"] + options["include_intercept"] if transform == "bs" else 0
     if options["knots"] is None and (options["df"] or 0) > without_knots:
@@ -140,12 +135,14 @@ def _state(shown: str, found: list[Evidence]) -> dict[str, Any]:
         raise FormulaError(
             f"On Dask, {shown} cannot be centred. Leave constraints= out; the fit is the same."
         )
-    state: dict[str, Any] = {}
+    state: State = {}
     try:
         # With the knots given, only the range is left to learn.
-        BUILT_IN[transform](np.linspace(moments.low, moments.high, 64), **options, _state=state)
+        run(BUILT_IN[transform], state, True, np.linspace(moments.low, moments.high, 64), **options)
     except (ValueError, TypeError) as error:
-        raise FormulaError(f"{shown} cannot be evaluated: {error} Correct the term.") from None
+        raise FormulaError(
+            f"{shown} cannot be evaluated: {str(error).rstrip('.')}. Correct the term."
+        ) from None
     return state
 
 
@@ -153,7 +150,7 @@ def _triangle(matrix: Array) -> Any:
     return np.linalg.qr(matrix, mode="r")
 
 
-def _recurrence(shown: str, found: list[Evidence], mean: float) -> dict[str, Any]:
+def _recurrence(shown: str, found: list[Evidence], mean: float) -> State:
     """The three-term recurrence of the orthogonal polynomials, read off the factor of all rows' powers."""
     orders = np.arange(found[0].options["degree"] + 1)
     low, high = orders[:, None], orders
@@ -166,5 +163,4 @@ def _recurrence(shown: str, found: list[Evidence], mean: float) -> dict[str, Any
     norms = triangle.diagonal()
     if (np.abs(norms) <= 1e-13 * np.linalg.norm(stacked, axis=0)).any():
         raise FormulaError(f"{shown} has too few distinct values for its degree. Lower the degree.")
-    alpha = mean + np.diff(triangle.diagonal(1) / norms[:-1], prepend=0)
-    return {"alpha": dict(enumerate(alpha)), "norms2": dict(enumerate(norms**2))}
+    return polynomial_state(mean + np.diff(triangle.diagonal(1) / norms[:-1], prepend=0), norms**2)
