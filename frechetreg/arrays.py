@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frechetreg.exceptions import InputError, InputTypeError, SizeError, refuse_rows
+from frechetreg.mistakes import censoring
 
 Array = NDArray[Any]
 Item = TypeVar("Item")
@@ -58,17 +59,43 @@ def refuse_dask(values: Any, what: str) -> None:
         )
 
 
+def is_sparse(values: Any) -> bool:
+    """Whether this is a SciPy sparse matrix or array, found without importing them."""
+    return hasattr(type(values), "toarray")
+
+
+def as_dense(values: Any, what: str) -> Array:
+    """One array, from what may be sparse or have arrays in its cells, as Parquet's nested lists do."""
+    if is_sparse(values):
+        check_size(what, values.shape, "Sparse input is made dense: keep fewer of its columns.")
+        return values.toarray()
+    array = np.asarray(values)
+    while array.dtype == object and array.size:
+        cells = array.ravel().tolist()
+        if is_sparse(cells[0]):
+            cells = [as_dense(cell, what) for cell in cells]
+        elif not np.asarray(cells[0]).ndim:
+            break
+        inner = np.array(cells)
+        array = inner.reshape(*array.shape, *inner.shape[1:])
+    return array
+
+
 def as_floats(values: Any, what: str) -> Array:
     """`values` as a float64 array, without a copy where it is one already. Masked cells become NaN."""
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
+    array = np.empty(0)
     try:
-        array = np.asarray(values)
+        array = as_dense(values, what)
         if array.dtype.kind in "biufO":
             return array.astype(float, copy=False)
+        fault = f"must be real numbers, not {array.dtype}. Convert it first."
+    except SizeError:
+        raise
     except (TypeError, ValueError) as error:
-        raise InputTypeError(f"{what} must be real numbers in rows of one shape: {error}") from None
-    raise InputTypeError(f"{what} must be real numbers, not {array.dtype}. Convert it first.")
+        fault = f"must be real numbers in rows of one shape: {error}"
+    raise InputTypeError(f"{what} {censoring(array.flat if array.dtype.kind in 'OU' else ()) or fault}")
 
 
 def refuse_nonfinite(rows: Array, what: str) -> None:

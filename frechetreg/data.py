@@ -50,6 +50,10 @@ class Predictors(ABC):
     def observed(self, name: str) -> tuple[Any, bool]:
         """A variable's training values, and whether the design takes any number between them."""
 
+    def for_shrinkage(self) -> "Predictors":
+        """For a fit that gives a constant column no effect, and so can predict where that column differs."""
+        return self
+
     def frame(self, rows: list[dict[str, Any]]) -> Any:
         """Values of the variables in a form that `transform` takes."""
         return pd.DataFrame(rows)

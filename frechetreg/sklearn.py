@@ -1,18 +1,23 @@
 """Fréchet regression as a scikit-learn estimator. Needs the `sklearn` extra."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from frechetreg.arrays import Array
+from frechetreg.arrays import Array, as_dense
 from frechetreg.exceptions import InputError, check_choice
 from frechetreg.fitting import Sample
 from frechetreg.inputs import read_arrays
+from frechetreg.inputs.columns import as_column
+from frechetreg.inputs.responses import check_takes_levels, join
 from frechetreg.local import FrechetLocal
+from frechetreg.mistakes import refuse_sideways
 from frechetreg.model import FrechetOLS
 from frechetreg.results.base import BaseResults
 from frechetreg.spaces import Space, as_space
@@ -92,12 +97,17 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.cv, self.gap, self.seed = cv, gap, seed
         self.tol, self.maxiter = tol, maxiter
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit n objects `y` on (n, m) predictors `X`.
 
         Parameters
         ----------
-        X : (n, m) array or frame
+        X : (n, m) array, frame or sparse matrix
         y : n objects
             In the form that the space takes. Objects with several parts may also be a list of n tuples.
         sample_weight : (n,) array, optional
@@ -107,10 +117,15 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_choice("method", self.method, _SETTINGS)
         if y is None:
             raise InputError("FrechetRegressor requires y to be passed, but the target y is None.")
-        X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        X = self._matrix(X, ensure_min_samples=2)
         space, weights = as_space(self.space), _weights(sample_weight, len(X))
-        is_text = space.reads_categories and np.ndim(y) == 1 and isinstance(np.asarray(y)[0], str)
-        self.categories_ = np.asarray(pd.Categorical(np.asarray(y)).categories) if is_text else None
+        refuse_sideways("y", y, len(X), None)
+        self.categories_ = None
+        if space.reads_categories and (column := as_column(y, "y")).is_categorical:
+            levels = column.factorize()[1]
+            if levels.inferred_type == "string":
+                check_takes_levels(space, "y")
+                self.categories_ = np.asarray(levels)
         y = self._objects(y, space)
         self._is_scalar = isinstance(y, np.ndarray) and y.ndim == 1 and space.numeric
         # A column that is constant in one fold need not be so in the rows to predict.
@@ -143,18 +158,24 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return y if isinstance(y, tuple) else tuple(np.array(part) for part in zip(*y, strict=True))
         if not space.numeric:
             return list(y.to_numpy()) if isinstance(y, pd.Series | pd.DataFrame) else y
+        column = as_column(y, "y")
         if self.categories_ is not None:
-            indicators = np.asarray(y)[:, None] == self.categories_
-            if not indicators.any(axis=1).all():
+            codes, levels = column.factorize()
+            found = np.append(pd.Index(self.categories_).get_indexer(levels), -1)[codes]
+            if (found < 0).any():
                 raise InputError("y has a label that is missing or was not in the fit. Stratify the folds.")
-            return indicators.astype(float)
-        if isinstance(y, pd.Series) and y.dtype == object:
-            y = y.tolist()
-        return check_array(y, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name="y")
+            return (found[:, None] == np.arange(len(self.categories_))).astype(float)
+        if column.kind == "category":
+            column = as_column(np.asarray(column.values), "y")
+        numbers = join([column], "y").values.reshape(column.values.shape)
+        return check_array(numbers, ensure_2d=False, allow_nd=True, input_name="y")
+
+    def _matrix(self, X: Any, **checks: Any) -> Array:
+        return as_dense(validate_data(self, X, accept_sparse="csr", dtype=np.float64, **checks), "X")
 
     def _exog(self, X: Any) -> Array:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False)[:, self._varying]
+        return self._matrix(X, reset=False)[:, self._varying]
 
     def predict(self, X: Any) -> Any:
         """One fitted object for each row of X, in the form that the space gives them."""
@@ -163,8 +184,11 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return fitted[:, 0] if self._is_scalar else fitted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Fréchet R²: 1 − Σd²(y, prediction) / Σd²(y, the Fréchet mean of this y)."""
+        """Fréchet R²: 1 − Σd²(y, prediction) / Σd²(y, the Fréchet mean of this y). NaN for one row."""
         exog = self._exog(X)
+        if len(exog) < 2:
+            warnings.warn("R² is not defined for one row.", UndefinedMetricWarning, stacklevel=2)
+            return np.nan
         space, weights = as_space(self.space), _weights(sample_weight, len(exog))
         y = self._objects(y, space)
         data = read_arrays(y, None, space, weights=weights, missing="raise")

@@ -83,15 +83,16 @@ def test_cells_that_hold_matrices(library):
     assert_same(fr.frechet_ols("S ~ x", data, "spd"), DATA, reference, DATA)
 
 
-@pytest.mark.parametrize("space", ["labels", "simplex"])
 @pytest.mark.parametrize("left", ["g", "C(code)"])
-@pytest.mark.filterwarnings("ignore:.*at a corner")
-def test_text_response_becomes_indicators(space, left):
+def test_text_response_becomes_indicators(left):
     data = DATA.assign(code=DATA.g.map({"a": 1, "b": 2, "c": 3}), z=DATA.z.where(DATA.index != 0))
     data.loc[0, ["g", "code"]] = "only in a dropped row", 9
     dummies = pd.get_dummies(DATA.g)[1:]
     assert_same(
-        fr.frechet_ols(f"{left} ~ z", data, space), DATA, fr.FrechetOLS(dummies, DATA[["z"]][1:], space), DATA
+        fr.frechet_ols(f"{left} ~ z", data, "labels"),
+        DATA,
+        fr.FrechetOLS(dummies, DATA[["z"]][1:], "labels"),
+        DATA,
     )
 
 
@@ -126,6 +127,7 @@ def test_thousands_of_plain_columns():
     assert_allclose(fitted, least_squares([data.x], values), atol=1e-12)
 
 
-def test_a_text_response_on_the_simplex_is_not_taken_for_probabilities():
-    with pytest.warns(fr.FrechetWarning, match="space='labels'"):
-        fr.frechet_ols("species ~ sex", fr.datasets.load_penguins(), "simplex")
+@pytest.mark.parametrize("metric", ["sqrt", "aitchison"])
+def test_a_text_response_on_the_simplex_is_not_taken_for_probabilities(metric):
+    with pytest.raises(fr.FrechetError, match="space='labels'"):
+        fr.frechet_ols("species ~ sex", fr.datasets.load_penguins(), fr.Simplex(metric))

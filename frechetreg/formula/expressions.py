@@ -15,9 +15,11 @@ from frechetreg.formula.formulaic_internals import State, run, unwrap
 from frechetreg.formula.rewriting import Rewriter, is_summary
 from frechetreg.formula.scope import BUILT_IN, Namespace
 from frechetreg.formula.syntax import Source, hidden, parse_code, revealed
+from frechetreg.inputs.categories import as_typed
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.scans import all_finite, any_in_row, stack
 from frechetreg.inputs.tables import length
+from frechetreg.mistakes import censoring, refuse_sideways
 
 Columns = Mapping[str, Column]
 
@@ -79,10 +81,15 @@ class Expression:
         """Values for n rows. With `learn`, means, knots and the like are taken from these rows and kept."""
         if self.is_variable:
             return columns[self.variables[0]]
-        result, labels = unwrap(self._run(columns, n, learn))
+        return self.as_column(self._run(columns, n, learn), n)
+
+    def as_column(self, result: Any, n: int) -> Column:
+        """What the code gave, checked to be a finite value for each of n rows."""
+        result, labels = unwrap(result)
         if isinstance(result, dict):
             labels, result = list(result), stack([np.asarray(part) for part in result.values()], n)
         if length(result) != n:
+            refuse_sideways(self.name, result, n, None)
             raise FormulaError(
                 f"{self.name} does not give one value for each of the {n:,} rows. "
                 "Compute it as a column of the data first."
@@ -126,6 +133,12 @@ class Expression:
                 )
 
     def _run(self, columns: Columns, n: int, learn: bool) -> Any:
+        for name in self.variables if self._is_opaque else ():
+            if name in columns and columns[name].lacks_zone:
+                raise FormulaError(
+                    f"{name!r} has several UTC offsets, as across a change of clocks, and no time zone in "
+                    f"which to read {self.name}. Use pd.to_datetime(..., utc=True).dt.tz_convert(zone)."
+                )
         learned = self._learned
         if learn:
             learned.clear()
@@ -150,7 +163,7 @@ class Expression:
 
         names = {name: BUILT_IN[name] for name in self._built_in} | self._captured
         names |= {hidden(name): _for_code(columns[name]) for name in self.variables if name in columns}
-        names |= {"_summary_": summary, "_stateful_": stateful, "_counted_": _counted}
+        names |= {"_summary_": summary, "_stateful_": stateful, "_counted_": _counted, "_typed_": as_typed}
         try:
             with np.errstate(all="ignore"):
                 return eval(_compiled(self._code), names)
@@ -166,6 +179,9 @@ class Expression:
                 'range, or fit with extrapolation="extend" or wider lower_bound= and upper_bound= in it.'
             )
         text = [name for name in self.variables if name in columns and columns[name].is_categorical]
+        for name in text:
+            if advice := censoring(columns[name].values.categories):
+                return f"{name!r} {advice}"
         remedy = f"{text[0]!r} holds text: if it should be numbers, use pd.to_numeric." if text else ""
         return f"{self.name} cannot be evaluated: {type(error).__name__}: {error}. " + (
             remedy or "Correct the term, or compute it as a column of the data first."

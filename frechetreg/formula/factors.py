@@ -12,6 +12,7 @@ from frechetreg.exceptions import FormulaError, InputError, RowError, listing
 from frechetreg.formula.expressions import Columns, Expression
 from frechetreg.formula.scope import Namespace
 from frechetreg.formula.syntax import Source, parse_code, revealed
+from frechetreg.inputs.categories import as_typed
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.text import check_categories, quoted
 
@@ -106,7 +107,7 @@ class Factor:
         self.levels = seen.tolist()
         if self._order is not None:
             present = set(self.levels)
-            self.levels = [level for level in dict.fromkeys(self._order) if level in present]
+            self.levels = [level for level in dict.fromkeys(as_typed(list(self._order))) if level in present]
             codes = self._positions(codes, seen, "Add it to levels=, beside", "which is not listed,")
         if len(self.levels) == 1:
             self.notes = (f"{self.name} has the single level {self.levels[0]}, so it has no coefficient.",)

@@ -17,7 +17,6 @@ from frechetreg.formula.syntax import Source
 from frechetreg.inputs.columns import Column, as_cells
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.responses import as_objects, as_part, read_parts
-from frechetreg.inputs.tables import shared_index
 from frechetreg.spaces import Space
 
 
@@ -77,6 +76,10 @@ class LeftSide:
                 label = names.table.keys.get(column.name, column.name)
                 if column.values.ndim == 1 and not isinstance(label, str):
                     column = replace(column, labels=[label])
+            elif not operand.variables:
+                values = operand.constant(names)
+                names.table.check_paired(values, operand.name)
+                column = operand.as_column(values, selection.n)
             else:
                 with selection.naming_rows():
                     column = operand.evaluate(complete, selection.n - selection.n_dropped, learn)
@@ -90,7 +93,7 @@ class LeftSide:
         name = self.operands[0].name
         if len(self.operands) == 1 and name not in names.table and isinstance(names.scope.get(name), tuple):
             for part in names.scope[name]:
-                shared_index(names.table.index, part, repr(name))
+                names.table.check_paired(part, repr(name))
             return names.scope[name]
         if len(self._sizes) != space.n_parts:
             raise InputError(

@@ -88,7 +88,7 @@ class FormulaPredictors(Predictors):
             return replace(template, values=stack(parts, table.n))
         column = as_column(_find(table, name), name)
         if template.kind == "date" and column.kind in ("date", "text"):
-            return replace(template, values=_as_dates(column, template.values))
+            return _as_dates(column, template)
         if column.missing().all():
             return column
         if template.kind == "category" and name in self._in_code:
@@ -152,18 +152,29 @@ def _in_order(column: Column, template: Column) -> Column:
     return replace(template, values=column.values[:, [position[label] for label in template.labels]])
 
 
-def _as_dates(column: Column, training: pd.Index) -> pd.Index:
-    dates = column.values
+def _as_dates(column: Column, template: Column) -> Column:
+    """Dates in the fit's time zone or periods."""
+    dates, training = column.values, template.values
     try:
         if column.kind == "text":
-            dates = pd.to_datetime(np.asarray(dates, dtype=object), format="ISO8601")
+            offsets = dates.categories.astype(str).str.extract(r"(Z|[-+]\d\d:?\d\d)$", expand=False)
+            is_mixed = offsets.nunique() > 1 and not offsets.hasnans
+            text = np.asarray(dates, dtype=object)
+            dates = pd.DatetimeIndex(pd.to_datetime(text, format="ISO8601", utc=is_mixed))
         if isinstance(dates, pd.PeriodIndex):
             dates = dates.to_timestamp()
         if isinstance(training, pd.PeriodIndex):
-            return dates.to_period(training.freq)
+            return replace(template, values=dates.to_period(training.freq))
         if training.tz is None and dates.tz is not None:
             raise ValueError("they have a time zone and the fit's had none")
-        return dates.tz_localize(training.tz) if dates.tz is None else dates.tz_convert(training.tz)
+        if dates.tz is None and template.lacks_zone:
+            raise ValueError("they have no UTC offset and the fit's had several")
+        if dates.tz is None:
+            return replace(template, values=dates.tz_localize(training.tz))
+        # A bare offset, unlike a zone, does not say when the clocks change.
+        is_other_offset = bool(training.tz.utcoffset(None)) and str(dates.tz) != str(training.tz)
+        lacks_zone = template.lacks_zone or is_other_offset
+        return replace(template, values=dates.tz_convert(training.tz), lacks_zone=lacks_zone)
     except ValueError as error:
         raise InputTypeError(
             f"The new values of {column.name!r} cannot be read as the fit's dates were: "

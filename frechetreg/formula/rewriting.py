@@ -15,12 +15,18 @@ from frechetreg.formula.syntax import hidden, revealed
 from frechetreg.inputs.tables import length
 
 _MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+_COMPARING = {"between", "cut", "digitize", "isin", "eq", "ne", "lt", "le", "gt", "ge"}
 _FROM_R = {"factor": "C(x)", "ifelse": "np.where(...)", "lag": "a column from .shift()"}
 
 
 def is_summary(value: Any, n: int) -> bool:
     """Whether a value computed from n rows describes them together, as a mean or quantiles do."""
     return pd.api.types.is_scalar(value) or length(value) not in (None, n)
+
+
+def _typed(node: ast.expr) -> ast.expr:
+    """Numbers are compared as they were typed, and not as single precision stored them."""
+    return ast.Call(ast.Name("_typed_"), [node], [])
 
 
 class Rewriter(ast.NodeTransformer):
@@ -78,6 +84,10 @@ class Rewriter(ast.NodeTransformer):
         self.is_opaque |= isinstance(node.op, ast.MatMult)
         return node
 
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        left, *others = (_typed(self.visit(side)) for side in (node.left, *node.comparators))
+        return ast.Compare(left, node.ops, others)
+
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if constant := self._constant(node):
             return constant
@@ -98,6 +108,8 @@ class Rewriter(ast.NodeTransformer):
             node.func = self.visit(callee)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        if isinstance(callee, ast.Attribute) and callee.attr in _COMPARING:
+            callee.value, node.args = _typed(callee.value), list(map(_typed, node.args))
         if is_stateful(function):
             return ast.Call(ast.Name("_stateful_"), [self._slot(), node.func, *node.args], node.keywords)
         if function is BUILT_IN["I"] or (isinstance(function, np.ufunc) and function.signature is None):

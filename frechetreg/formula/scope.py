@@ -15,7 +15,8 @@ from frechetreg.exceptions import FormulaError, InputError
 from frechetreg.formula.splines import ns
 from frechetreg.formula.syntax import parse_code
 from frechetreg.inputs.columns import Column, as_column
-from frechetreg.inputs.tables import Table, length, name_of, shared_index
+from frechetreg.inputs.tables import Table, length, name_of
+from frechetreg.mistakes import refuse_sideways
 
 _BORROWED = "np log log2 log10 exp exp2 bs cr cs cc poly center scale standardize I contr"
 _CONTRASTS = "Treatment Sum Helmert Diff Poly"
@@ -80,12 +81,13 @@ class Namespace:
             values = None
         if length(values) is None:
             raise self.unknown(name)
+        refuse_sideways(repr(name), values, self.table.n, self.table.index)
         if length(values) != self.table.n:
             raise InputError(
                 f"{name!r}, from outside the data, has {length(values):,} rows where the data has "
                 f"{self.table.n:,}. Give it one for each row."
             )
-        shared_index(self.table.index, values, repr(name))
+        self.table.check_paired(values, repr(name))
         return values
 
     def column(self, name: str) -> Column:

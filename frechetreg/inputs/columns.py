@@ -1,6 +1,7 @@
 """One variable, whatever container and dtype it came in."""
 
 from collections.abc import Collection, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,8 +9,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats, refuse_dask
+from frechetreg.arrays import Array, as_dense, as_floats, is_sparse, refuse_dask
 from frechetreg.exceptions import InputTypeError, listing
+from frechetreg.inputs.categories import as_typed, from_dictionary
 from frechetreg.inputs.scans import any_in_row, stack
 from frechetreg.inputs.text import not_numbers, tidy_text
 
@@ -26,12 +28,14 @@ class Column:
     ----------
     values : (n, ...) float64, or a one-dimensional array of the kind's own type
     labels : names along the second axis, if there are any
+    lacks_zone : for dates, that they came with several UTC offsets, so their local times are not known
     """
 
     name: str
     kind: Kind
     values: Any
     labels: Sequence[Hashable] | None = None
+    lacks_zone: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -87,10 +91,11 @@ class Column:
             codes, found = pd.factorize(self.values, sort=True)
             levels = pd.Index(found)
         if levels.dtype.kind == "f":
+            merged, numbers = pd.factorize(as_typed(levels))
+            codes = codes if len(numbers) == len(levels) else np.append(merged, -1)[codes]
             # Whole numbers turn into floats when one of them is missing.
-            numbers = levels.to_numpy(dtype=float)
-            if ((np.abs(numbers) < 2**53) & (numbers == np.round(numbers))).all():
-                levels = pd.Index(numbers.astype(np.int64))
+            is_whole = ((np.abs(numbers) < 2**53) & (numbers == np.round(numbers))).all()
+            levels = pd.Index(numbers.astype(np.int64) if is_whole else numbers)
         return codes, levels
 
     def unit_note(self) -> tuple[str, ...]:
@@ -101,7 +106,7 @@ class Column:
     def _describe_cells(self) -> str:
         cells = self.values[~self.missing()]
         if all(map(_is_sequence, cells)):
-            sizes = sorted({len(cell) for cell in cells})
+            sizes = sorted({np.shape(cell)[0] if is_sparse(cell) else len(cell) for cell in cells})
             if len(sizes) == 1:
                 return f"The cells of {self.name!r} hold text or ragged rows. Give real numbers of one shape."
             return (
@@ -113,7 +118,7 @@ class Column:
 
 
 def as_column(values: Any, name: str) -> Column:
-    """Read a pandas, polars or NumPy container, or a list, with one entry a row."""
+    """Read a pandas, polars, Arrow, NumPy or sparse container, or a list, with one entry a row."""
     if isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype):
         values = values.to_numpy()
     if isinstance(values, np.ndarray):
@@ -126,16 +131,17 @@ def as_column(values: Any, name: str) -> Column:
         return _from_cells(np.fromiter(values, dtype=object, count=len(values)), name)
     if isinstance(values, pd.DataFrame):
         return _from_frame(values, name)
+    if is_arrow_array(values):
+        return _from_arrow(values, name)
     refuse_dask(values, repr(name))
     foreign = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(foreign, nw.Series):
         return _from_narwhals(foreign, name)
     if isinstance(foreign, nw.DataFrame):
-        columns = [_from_narwhals(series, series.name).numbers() for series in foreign.iter_columns()]
-        return Column(name, "number", stack(columns, len(foreign)), foreign.columns)
-    if hasattr(values, "toarray"):
-        return _from_numpy(values.toarray(), name)
-    if hasattr(values, "__array__") and np.ndim(values):
+        return _side_by_side(name, [(label, values[label]) for label in foreign.columns], len(foreign))
+    if is_sparse(values):
+        return _from_numpy(as_dense(values, repr(name)), name)
+    if hasattr(values, "__array__"):
         return _from_numpy(np.asarray(values), name)
     raise InputTypeError(
         f"{name!r} must have a value for each row, but is a {type(values).__name__}. "
@@ -143,13 +149,32 @@ def as_column(values: Any, name: str) -> Column:
     )
 
 
+def is_arrow_array(values: Any) -> bool:
+    """Whether this is a pyarrow array, chunked or not, found without importing pyarrow."""
+    return hasattr(type(values), "to_pylist") and hasattr(values, "type")
+
+
 def as_cells(values: Any, name: str) -> Column:
     """Arbitrary objects left as they are, one a row."""
     is_numbers = isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
-    if is_numbers or hasattr(values, "columns") or not isinstance(values, Collection):
+    if is_arrow_array(values):
+        values = values.to_pylist()
+    if is_numbers or is_sparse(values) or hasattr(values, "columns") or not isinstance(values, Collection):
         return as_column(values, name)
     cells = values.to_list() if hasattr(values, "to_list") else list(values)
-    return Column(name, "object", np.fromiter(cells, dtype=object, count=len(cells)))
+    return Column(name, "object", np.fromiter(map(_unnested, cells), dtype=object, count=len(cells)))
+
+
+def _unnested(cell: Any) -> Any:
+    """Parquet gives a matrix back as an array of its rows."""
+    if (
+        isinstance(cell, np.ndarray)
+        and cell.dtype == object
+        and isinstance(next(cell.flat, None), np.ndarray)
+    ):
+        with suppress(ValueError):
+            return as_dense(cell, "A cell")
+    return cell
 
 
 def _from_numpy(array: Array, name: str) -> Column:
@@ -182,6 +207,8 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
         values = series.array
         if dtype.categories.inferred_type == "string":
             values = tidy_text(values.codes, dtype.categories.tolist(), dtype.ordered)
+        elif dtype.categories.dtype.kind == "f":
+            values = values.rename_categories(as_typed(dtype.categories))
         return Column(name, "category", values)
     if isinstance(dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
         return Column(name, "date", pd.Index(series.array))
@@ -190,17 +217,33 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     if dtype.kind in "biu":
         values = series.array if series.hasnans else series.to_numpy(dtype=dtype.numpy_dtype)
         return Column(name, "boolean" if dtype.kind == "b" else "number", values)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype.pyarrow_dtype) not in ("string", "large_string"):
+        return _from_arrow(series.array.__arrow_array__(), name)
     if dtype.type is str:
         return _from_text(series.array, name)
     return _from_cells(series.to_numpy(dtype=object, na_value=None), name)
 
 
+def _from_arrow(array: Any, name: str) -> Column:
+    if hasattr(array.type, "index_type"):
+        return as_column(from_dictionary(array, name), name)
+    return as_column(array.to_pandas(integer_object_nulls=True), name)
+
+
 def _from_frame(frame: pd.DataFrame, name: str) -> Column:
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
-        matrix = frame.to_numpy(dtype=float)
-    else:
-        matrix = stack([as_column(cells, str(label)).numbers() for label, cells in frame.items()], len(frame))
-    return Column(name, "number", matrix, list(frame.columns))
+        return Column(name, "number", frame.to_numpy(dtype=float), list(frame.columns))
+    return _side_by_side(name, list(frame.items()), len(frame))
+
+
+def _side_by_side(name: str, columns: list[tuple[Hashable, Any]], n: int) -> Column:
+    """A frame's columns as one matrix. A lone column with an array in each cell keeps its shape."""
+    arrays = [as_column(cells, str(label)).numbers() for label, cells in columns]
+    if all(array.ndim == 1 for array in arrays):
+        return Column(name, "number", stack(arrays, n), [label for label, _ in columns])
+    if len(arrays) > 1:
+        raise InputTypeError(f"{name!r} has arrays in the cells of one column. Give that column alone.")
+    return Column(name, "number", arrays[0])
 
 
 def _from_narwhals(series: Any, name: str) -> Column:
@@ -243,9 +286,11 @@ def _from_cells(cells: Array, name: str) -> Column:
         if typed.dtype.kind in "biu":
             return _from_pandas(pd.Series(typed), name)
     if held in ("date", "datetime", "datetime64", "period"):
-        zoned = len({str(getattr(cell, "tzinfo", None)) for cell in present}) > 1
-        dates = pd.PeriodIndex(cells) if held == "period" else pd.to_datetime(cells, utc=zoned)
-        return Column(name, "date", dates)
+        zones = {str(getattr(cell, "tzinfo", None)) for cell in present}
+        if len(zones) > 1 and "None" in zones:
+            raise InputTypeError(f"{name!r} has times with and without a time zone. Give all of them one.")
+        dates = pd.PeriodIndex(cells) if held == "period" else pd.to_datetime(cells, utc=len(zones) > 1)
+        return Column(name, "date", dates, lacks_zone=len(zones) > 1)
     if held in ("timedelta", "timedelta64"):
         return Column(name, "duration", pd.to_timedelta(cells))
     if held not in _NUMBER_CELLS and any(isinstance(cell, str) for cell in present):
@@ -253,8 +298,7 @@ def _from_cells(cells: Array, name: str) -> Column:
     if held in ("interval", "time"):
         return Column(name, "category", pd.Categorical(cells))
     try:
-        numbers = np.array(present.tolist()) if len(present) and _is_sequence(present[0]) else present
-        numbers = as_floats(numbers, name)
+        numbers = as_floats(present, name)
     except (TypeError, ValueError):
         return Column(name, "object", cells)
     if absent.any():
@@ -270,8 +314,11 @@ def _shared_labels(cells: Array) -> list[Hashable] | None:
     labels = cells[0].axes[-1]
     if all(cell.axes[-1].equals(labels) for cell in cells):
         return list(labels)
-    if any(not cell.axes[-1].equals(labels) and set(cell.axes[-1]) == set(labels) for cell in cells):
-        raise InputTypeError("The cells have their labels in different orders. Reindex them to one order.")
+    is_reordered = any(
+        not cell.axes[-1].equals(labels) and set(cell.axes[-1]) == set(labels) for cell in cells
+    )
+    if is_reordered or labels.inferred_type == "string":
+        raise InputTypeError("The cells have other labels, or different orders of them. Reindex them alike.")
     return None
 
 

@@ -1,6 +1,6 @@
 """New data for a model that was given a matrix of predictors."""
 
-from collections.abc import Mapping
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ import pandas as pd
 from frechetreg.arrays import Array
 from frechetreg.data import Predictors, Term
 from frechetreg.exceptions import InputError, listing, warn
+from frechetreg.inputs.categories import as_typed
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.scans import stack
-from frechetreg.inputs.tables import Table, is_records, length, new_table
+from frechetreg.inputs.tables import Table, is_mapping, is_records, length, new_table
 from frechetreg.inputs.typical import typical_numbers
 
 
@@ -29,6 +30,12 @@ class MatrixPredictors(Predictors):
 
     def __init__(self, exog: Array, given: list[str] | None, constant: tuple[int, float] | None) -> None:
         self._exog, self._given, self._constant = exog, given, constant
+        self._is_shrunken = False
+
+    def for_shrinkage(self) -> "MatrixPredictors":
+        predictors = copy.copy(self)
+        predictors._is_shrunken = True
+        return predictors
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
@@ -62,8 +69,8 @@ class MatrixPredictors(Predictors):
         selection.require([Column("The new data", "number", matrix, None if has_constant else self.names)])
         if self._constant is not None and has_constant:
             position, value = self._constant
-            differs = (matrix[:, position] != value) & ~np.isnan(matrix[:, position])
-            if differs.any():
+            differs = (as_typed(matrix[:, position]) != as_typed(value)) & ~np.isnan(matrix[:, position])
+            if differs.any() and not self._is_shrunken:
                 warn(
                     f"Column {position} was {value:g} throughout the fit and stands for the intercept, so "
                     f"row {listing(np.flatnonzero(differs))}, where it differs, cannot be predicted."
@@ -83,7 +90,7 @@ class MatrixPredictors(Predictors):
             if (is_named and (m > 1 or len(new) <= 2)) or (self._given is not None and m > 1):
                 return self._by_name(new_table(new, []))
             index = new.index if m <= 1 else pd.Index([0 if new.name is None else new.name])
-        elif hasattr(new, "columns") or isinstance(new, Mapping) or is_records(new):
+        elif hasattr(new, "columns") or is_mapping(new) or is_records(new):
             return self._by_name(new_table(new, self.names))
         matrix = as_column([new] if length(new) is None else new, "The new data").numbers()
         if matrix.ndim > 1:

@@ -1,6 +1,5 @@
 """Models given as a response and a matrix of predictors."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from frechetreg.inputs.complete import Selection, check_distinct
 from frechetreg.inputs.matrix import MatrixPredictors
 from frechetreg.inputs.responses import as_objects, encode, read_parts
 from frechetreg.inputs.scans import all_finite
-from frechetreg.inputs.tables import Table, length, shared_index
+from frechetreg.inputs.tables import Table, is_mapping, length, shared_index
+from frechetreg.mistakes import refuse_sideways
 from frechetreg.rows import Block
 from frechetreg.spaces import Space
 
@@ -41,6 +41,8 @@ def read_arrays(
         raise InputTypeError(f"{space!r} needs endog as a tuple of {space.n_parts} parts, one row each.")
     index, name = None, _name(endog)
     for part in endog if space.n_parts else [endog]:
+        refuse_sideways("endog", part, length(exog), _index(exog))
+        refuse_sideways("exog", exog, length(part), _index(part))
         index = shared_index(index, part, "endog")
     index = shared_index(index, exog, "exog")
     response = None if space.n_parts else (as_column if space.numeric else as_cells)(endog, name or "endog")
@@ -97,6 +99,10 @@ def _name(values: Any) -> str:
     return "" if name is None else str(name)
 
 
+def _index(values: Any) -> pd.Index | None:
+    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+
+
 def _count(parts: Any) -> int:
     first = parts[0]
     return _count(first) if isinstance(first, tuple) and first and length(first[0]) else length(first) or 0
@@ -106,7 +112,7 @@ def _read_exog(exog: Any, n: int) -> tuple[Column, tuple[str, ...]]:
     notes: tuple[str, ...] = ()
     if exog is None:
         return Column("exog", "number", np.empty((n, 0))), notes
-    if isinstance(exog, Mapping):
+    if is_mapping(exog):
         exog = _frame(Table(exog, "exog"))
     column = as_column(exog, _name(exog) or "exog")
     if column.values.ndim == 1:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array, check_size
-from frechetreg.exceptions import InputError, InputTypeError, warn
+from frechetreg.exceptions import InputError, InputTypeError
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection, check_distinct
 from frechetreg.inputs.scans import stack
@@ -56,6 +56,15 @@ def indicators(column: Column, selection: Selection) -> Column:
     return Column(column.name, "number", matrix, levels.tolist())
 
 
+def check_takes_levels(space: Space, name: str) -> None:
+    """Only where the mean is the plain average is a mean of indicators each level's probability."""
+    if not space.linear:
+        raise InputError(
+            f"{name!r} puts each row at a corner of {space!r}, where the mean is not the levels' shares. "
+            "For the probability of each level, use space='labels'."
+        )
+
+
 def as_objects(space: Space, columns: list[Column], name: str, selection: Selection) -> tuple[Any, Names]:
     """The objects of all rows and their labels. Incomplete rows are struck off `selection`."""
     if not space.numeric:
@@ -65,12 +74,8 @@ def as_objects(space: Space, columns: list[Column], name: str, selection: Select
         return list(cells.values), None
     if space.reads_categories and any(column.is_categorical for column in columns):
         selection.require(columns)
-        if not space.flat:
-            warn(
-                f"{name!r} puts each row at a corner of {space!r}, where fitted shares exaggerate the "
-                "commonest level. For the probability of each level, use space='labels'."
-            )
         columns = [indicators(column, selection) if column.is_categorical else column for column in columns]
+        check_takes_levels(space, name)
     response = join(columns, name)
     selection.require([response])
     return response.values, response.labels

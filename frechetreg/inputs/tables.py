@@ -10,11 +10,12 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import refuse_dask
+from frechetreg.arrays import is_sparse, refuse_dask
 from frechetreg.exceptions import InputError, InputTypeError, listing
-from frechetreg.inputs.columns import Column, as_column
+from frechetreg.inputs.columns import Column, as_column, is_arrow_array
 
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+#: Past this many rows, copying a frame's measurements would slow a fit.
+LONG_FRAME = 20_000
 
 
 class Table:
@@ -32,8 +33,8 @@ class Table:
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         if isinstance(data, pd.DataFrame):
-            self.index, self.n, keys = data.index.copy(), len(data), data.columns.tolist()
-        elif isinstance(data, Mapping):
+            self.index, self.n, keys = data.index.copy(deep=True), len(data), data.columns.tolist()
+        elif is_mapping(data):
             data = self._from_mapping(data)
             keys = list(data)
         else:
@@ -45,7 +46,7 @@ class Table:
                     f"not a {type(data).__name__}."
                 )
             self.n, keys = len(frame), frame.columns
-        self._data = data
+        self._data, self._paired = data, self.index
         self.keys: dict[str, Hashable] = {name_of(key): key for key in keys}
         counts = Counter(map(name_of, keys)) if len(self.keys) < len(keys) else {}
         self._repeated = {name for name, count in counts.items() if count > 1}
@@ -96,15 +97,40 @@ class Table:
         return f"{self.what} has no column {name!r}. {hint}"
 
     def snapshot(self) -> "Table":
-        """A table that later edits to the caller's data do not reach."""
+        """A table whose labels, such as clusters, later edits to the caller's data do not reach."""
         table = copy.copy(self)
-        if isinstance(self._data, pd.DataFrame):
-            table._data = self._data.copy(deep=not _COPIES_ON_WRITE)
-        elif isinstance(self._data, dict):
-            table._data = {key: copy.copy(value) for key, value in self._data.items()}
+        is_dict = isinstance(self._data, dict)
+        if is_dict or self.n > LONG_FRAME:
+            columns = {key: self._data[key] for key in self.keys.values()}
+            table._data = {
+                key: values if not is_dict and _is_measurement(values) else private_copy(values)
+                for key, values in columns.items()
+            }
         else:
-            table._data = nw.from_native(self._data).clone().to_native()
+            table._data = private_copy(self._data)
         return table
+
+    def check_paired(self, values: Any, what: str) -> None:
+        """Refuse a Series or frame from outside whose index is not these rows', or the column of its name."""
+        key = values.index.name if isinstance(values, pd.Series | pd.DataFrame) else None
+        is_keyed = key is not None and name_of(key) in self.keys and self.labels.name != key
+        if is_keyed:
+            shared_index(pd.Index(np.asarray(self.raw(str(key)))), values, what)
+        else:
+            self._paired = shared_index(self._paired, values, what)
+
+
+def private_copy(values: Any) -> Any:
+    """A copy with memory of its own: pandas, polars and Arrow can each be a view of a NumPy array."""
+    if nw.dependencies.is_polars_dataframe(values) or nw.dependencies.is_polars_series(values):
+        return values[np.arange(len(values))]
+    return copy.copy(values) if isinstance(values, list | tuple | np.ndarray) else copy.deepcopy(values)
+
+
+def _is_measurement(values: Any) -> bool:
+    """Whether a column begins with a thousand distinct fractions, as no labels of groups do."""
+    first = np.asarray(getattr(values, "iloc", values)[:1000])
+    return first.dtype.kind == "f" and len(np.unique(first[first != first.round()])) > 990
 
 
 def name_of(label: Hashable) -> str:
@@ -128,9 +154,14 @@ def new_table(new: Any, variables: list[str]) -> Table:
         new = pd.DataFrame(new)
     elif nw.dependencies.is_polars_series(new):
         new = new.to_frame()
-    elif len(variables) == 1 and (isinstance(new, list | tuple | range | np.ndarray) or np.isscalar(new)):
+    elif len(variables) == 1 and not (hasattr(new, "columns") or is_mapping(new)):
         new = new if getattr(getattr(new, "dtype", None), "names", None) else {variables[0]: new}
     return Table(new, "The new data")
+
+
+def is_mapping(values: Any) -> bool:
+    """Whether this is a dict of columns. One of SciPy's sparse formats is a dict too."""
+    return isinstance(values, Mapping) and not is_sparse(values)
 
 
 def is_records(values: Any) -> bool:
@@ -140,7 +171,7 @@ def is_records(values: Any) -> bool:
 
 def length(values: Any) -> int | None:
     """How many rows an array, list, Series or frame has; None for anything else."""
-    if isinstance(values, list | tuple | range):
+    if isinstance(values, list | tuple | range) or is_arrow_array(values):
         return len(values)
     refuse_dask(values, "An argument or variable")
     shape = getattr(values, "shape", ())
@@ -152,7 +183,7 @@ def shared_index(index: pd.Index | None, values: Any, what: str) -> pd.Index | N
     if not isinstance(values, pd.Series | pd.DataFrame):
         return index
     if index is None:
-        return values.index.copy()
+        return values.index.copy(deep=True)
     if len(index) == len(values) and not index.equals(values.index):
         raise InputError(
             f"The index of {what} ({listing(values.index, 3)}) differs from that of the other data "

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
-from frechetreg.exceptions import listing, refuse_rows
+from frechetreg.exceptions import InputError, listing, refuse_rows
+from frechetreg.mistakes import censoring
 
 _NUMBER = re.compile(r"['(<>≤≥~]?\s*[-+−–]?[$€£¥]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£¥)-]?")
 _MEASURE = re.compile(r"[-+−]?\d+([.,]\d+)?\s*[^\W\d]{1,4}")
@@ -51,6 +52,8 @@ def check_categories(name: str, codes: Array, levels: pd.Index, declare: str) ->
     if mostly(dates := matches(_DATE)):
         refuse(dates, "holds dates stored as text", "Convert it with pd.to_datetime")
     if mostly(matches(_NUMBER)) or (len(text) > _MOST_LABELS and mostly(matches(_MEASURE))):
+        if advice := censoring(text):
+            raise InputError(f"{name!r} {advice} If each value really is a category, {declare}.")
         odd = pd.isna(pd.to_numeric(text, errors="coerce"))
         refuse(
             odd if odd.any() else ~odd,
@@ -81,6 +84,13 @@ def _folded(level: str) -> str:
 
 def not_numbers(name: str, values: pd.Categorical) -> str:
     """The message for text or categories where numbers are needed."""
+    if advice := censoring(values.categories):
+        return f"{name!r} {advice}"
+    if all(isinstance(level, str) and level[0] + level[-1] == "[]" for level in values.categories):
+        return (
+            f"{name!r} holds arrays written as text, as CSV files and dd.from_pandas leave them. "
+            "Save the frame as Parquet and read that, or parse each cell with json.loads."
+        )
     known = values.codes >= 0
     odd = (
         known
@@ -90,7 +100,7 @@ def not_numbers(name: str, values: pd.Categorical) -> str:
     return (
         f"{name!r} holds text or categories where numbers are needed: {listing(values[rows[:3]])} at "
         f"position {listing(rows[:3])}. Convert numbers with pd.to_numeric. Categories can be predictors in "
-        "a formula, as C(...), or a response with space='labels' or 'simplex'."
+        "a formula, as C(...), or a response with space='labels'."
     )
 
 
