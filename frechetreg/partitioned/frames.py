@@ -9,6 +9,7 @@ import dask.dataframe as dd
 from frechetreg.exceptions import InputTypeError
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.tables import Table, name_of
+from frechetreg.partitioned.dask_internals import without_rows
 from frechetreg.partitioned.partitions import Part, Partitions, is_name
 from frechetreg.partitioned.tasks import StaysBehind
 
@@ -43,7 +44,7 @@ class DaskSource(StaysBehind):
     @property
     def empty(self) -> Table:
         """The frame's columns, with no rows."""
-        return Table(self.frame._meta)
+        return Table(without_rows(self.frame))
 
     def with_names(self, names: Sequence[str]) -> "DaskSource":
         return replace(self, names=(*self.names, *names))

@@ -10,16 +10,17 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.dask_expr._expr import are_co_aligned
-from dask.dataframe.dispatch import concat
 from dask.delayed import Delayed, delayed
 
 from frechetreg.arrays import is_dask, starts_of
 from frechetreg.exceptions import InputError, InputTypeError, RowError
+from frechetreg.inputs.categories import united
+from frechetreg.inputs.columns import as_column
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.inputs.tables import length
+from frechetreg.partitioned.dask_internals import are_co_aligned, without_rows
 from frechetreg.partitioned.failures import check_any_left, raise_together, shortened
-from frechetreg.partitioned.tasks import StaysBehind, call, ship
+from frechetreg.partitioned.tasks import StaysBehind, apply, call, ship
 
 #: One partition of each input, in memory.
 Part = dict[str, Any]
@@ -40,17 +41,9 @@ class Partitions(StaysBehind):
         self.sizes: list[int] = []
         name, leader = next(item for item in self.inputs.items() if is_dask(item[1]))
         # What derives from one frame is computed with it, since a shuffle may order rows anew each time.
-        together = {key: values for key, values in self.inputs.items() if _share_rows(leader, values)}
+        self._together = together = {k: v for k, v in self.inputs.items() if _share_rows(leader, v)}
         if len(together) > 1:
-            bundles = dd.map_partitions(
-                _bundle,
-                *together.values(),
-                names=list(together),
-                meta=(None, object),
-                enforce_metadata=False,
-                align_dataframes=False,
-            )
-            self._parts = bundles.to_delayed()
+            self._parts = each_partition(_bundle, *together.values(), names=list(together)).to_delayed()
         else:
             self._parts = [delayed(_bundle)(piece, names=[name]) for piece in pieces(leader)]
         others = [key for key in self.inputs if key not in together and key != name]
@@ -66,6 +59,31 @@ class Partitions(StaysBehind):
         """`function(part, *arguments[position])` for the partitions at these positions, not yet computed."""
         shipped = ship(function)
         return [call(shipped, self._parts[position], *more) for position, more in arguments.items()]
+
+    def in_place(self, function: Callable[[Part], Any]) -> Any:
+        """Each partition's answer, in a Series that shares the frame's partitions, wherever Dask cuts them.
+
+        None unless every input derives from that one frame or is in memory.
+        """
+        together = self._together
+        others = {name: values for name, values in self.inputs.items() if name not in together}
+        if not together or any(map(is_dask, others.values())):
+            return None
+        # Dask merges files when it finds that few of their columns are used. So a first step declares the
+        # columns, for the frame's other users to be cut alike, and rows are counted within the graph.
+        frames = {name: each_partition(same, own, meta=without_rows(own)) for name, own in together.items()}
+        order = list(self.inputs)
+        if others:
+            frames["ends"] = each_partition(_ones, next(iter(frames.values())), meta=(None, int)).cumsum()
+
+        def answer(part: Part) -> Any:
+            if others:
+                rows = part["ends"].to_numpy(int) - 1
+                part = part | {name: _by_position(values)[rows] for name, values in others.items()}
+            return function({name: part[name] for name in order})
+
+        parts = each_partition(_bundle, *frames.values(), names=list(frames))
+        return each_partition(_answered, parts, ship(answer))
 
     def survey(self, function: Callable[[Part], Any]) -> list[Any]:
         """Each partition's answer, None where it has no complete row. Invalid rows are refused together."""
@@ -105,8 +123,17 @@ def take_rows(part: Part, rows: Any) -> Part:
 
 
 def join_parts(parts: Sequence[Part]) -> Part:
-    """One after another, with categories united as `compute` would."""
+    """One after another, with their categories united."""
     return {name: _join(*(part[name] for part in parts)) for name in parts[0]}
+
+
+def each_partition(
+    function: Callable[..., Any], *frames: Any, meta: Any = (None, object), **options: Any
+) -> Any:
+    """`map_partitions` for a function that may give any object."""
+    return dd.map_partitions(
+        function, *frames, meta=meta, enforce_metadata=False, align_dataframes=False, **options
+    )
 
 
 def pieces(collection: Any) -> list[Delayed]:
@@ -128,16 +155,30 @@ def _private(values: Any, name: str) -> Any:
         )
     if isinstance(values, list | tuple):
         return np.fromiter(values, dtype=object, count=len(values))
-    return values.copy() if hasattr(values, "iloc") else np.array(values, subok=True)
+    if isinstance(values, pd.Series | pd.DataFrame | np.ndarray):
+        return values.copy()
+    return as_column(values, name).values.copy()
 
 
 def _share_rows(leader: Any, other: Any) -> bool:
     frames = all(isinstance(each, dd.DataFrame | dd.Series) for each in (leader, other))
-    return frames and are_co_aligned(leader.expr, other.expr)
+    return frames and are_co_aligned(leader, other)
 
 
 def _bundle(*values: Any, names: list[str]) -> Part:
     return dict(zip(names, values, strict=True))
+
+
+def same(value: Any) -> Any:
+    return value
+
+
+def _answered(part: Part, shipped: Any) -> Any:
+    return apply(shipped, part)
+
+
+def _ones(frame: Any) -> pd.Series:
+    return pd.Series(1, frame.index)
 
 
 def _added(part: Part, name: str, values: Any) -> Part:
@@ -188,6 +229,17 @@ def _run(values: Any, start: int, stop: int) -> Any:
 
 
 def _join(*runs: Any) -> Any:
-    if isinstance(runs[0], pd.DataFrame | pd.Series):
-        return concat(list(runs), uniform=True)
+    if isinstance(runs[0], pd.DataFrame):
+        joined = pd.concat(runs)
+        for j, dtype in enumerate(runs[0].dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):
+                joined.isetitem(j, _join(*(run.iloc[:, j] for run in runs)).array)
+        return joined
+    if isinstance(runs[0], pd.Series):
+        if all(isinstance(run.dtype, pd.CategoricalDtype) for run in runs):
+            dtype = united(str(runs[0].name), [run.dtype for run in runs])
+            runs = tuple(run.cat.set_categories(dtype.categories, dtype.ordered) for run in runs)
+        return pd.concat(runs)
+    if not isinstance(runs[0], np.ndarray):
+        return _join(*map(pd.Series, runs)).array
     return (np.ma.concatenate if np.ma.isMaskedArray(runs[0]) else np.concatenate)(runs)

@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 import dask
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed
+from dask.delayed import Delayed, delayed
 
-from frechetreg.arrays import Array, starts_of
-from frechetreg.exceptions import InputError, RowError
+from frechetreg.arrays import Array, is_dask, starts_of
+from frechetreg.exceptions import InputError, RowError, warn
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.partitioned.failures import needs_memory
 from frechetreg.partitioned.frames import Argument
-from frechetreg.partitioned.lazy import collect
-from frechetreg.partitioned.partitions import Part, Partitions
+from frechetreg.partitioned.lazy import collect, emptied
+from frechetreg.partitioned.partitions import Part, Partitions, index_of
 from frechetreg.partitioned.reading import Piece
 from frechetreg.partitioned.tasks import StaysBehind, merged
 from frechetreg.rows import MAX_UNITS, PILOT_ROWS, PROBE_ROWS, Block, Rows, add, spaced_positions
@@ -148,9 +148,21 @@ class PartitionedRows(Rows, StaysBehind):
         return PartitionedRows(partitions, read, sizes, example)
 
     def by_row(self, function: Callable[[Block, pd.Index | None], Any], index: Any) -> Any:
-        example = function(self.example.block, self.example.labels)
-        tasks = self._tasks(lambda piece: function(piece.block, piece.labels))
-        return collect(tasks, example, self._counts[self._counts > 0].tolist())
+        read, nothing = self.read, emptied(function(self.example.block, self.example.labels))
+
+        def answer(part: Part) -> Any:
+            try:
+                piece = read(part)
+            except NothingLeft:
+                return nothing
+            return function(piece.block, piece.labels)
+
+        found = iter(self._tasks(lambda piece: function(piece.block, piece.labels)))
+        tasks = [next(found) if count else delayed(nothing, traverse=False) for count in self._counts]
+        in_place = self.partitions.in_place(answer)
+        if in_place is None and not isinstance(nothing, np.ndarray):
+            _warn_if_labels_repeat(index_of(self.partitions.inputs))
+        return collect(tasks, nothing, self._counts.tolist(), in_place)
 
     def labels(self, positions: Array) -> pd.Index:
         """The index at these sorted positions."""
@@ -197,6 +209,15 @@ class RowLabels:
 
     def __getitem__(self, positions: Array) -> pd.Index:
         return self.rows.labels(positions)
+
+
+def _warn_if_labels_repeat(index: Any) -> None:
+    if is_dask(index) and index.nunique().compute() < len(index):
+        warn(
+            "The model's inputs come from several Dask collections, so Dask joins these values to a frame by "
+            "label, and the labels repeat. To keep them with their rows, put all inputs in one frame, or use "
+            "predict(frame)."
+        )
 
 
 def _clustered(piece: Piece, codes: Array) -> Piece:
