@@ -1,11 +1,13 @@
 """Coverage of a local fit's 95% intervals, bands and balls, with the cross-validated bandwidth.
 
-Usage: python benchmarks/local_coverage.py [runs at n = 200] [runs at n = 1,000]
+Usage: python benchmarks/local_coverage.py [runs at n = 200] [runs at n = 1,000] [runs on uneven predictors]
 """
 
 import sys
+import warnings
 
 import numpy as np
+from scipy import stats
 from scipy.special import ndtri
 
 import frechetreg as fr
@@ -50,7 +52,59 @@ def covered(draw, space, n, rng):
     return interval.mean(), band.mean(), band[PEAKS].mean(), prediction.contains(truth).mean()
 
 
-def main(small=300, large=150):
+def numbers(signal, rng):
+    return signal + (0.5 * rng.normal(size=signal.shape) if rng else 0)
+
+
+def places(signal, rng):
+    """Along the equator, with isotropic noise."""
+    moved = fr.Sphere().from_latlon(0 * signal[:, 0], 20 * signal[:, 0])
+    moved = moved + (0.2 * rng.normal(size=moved.shape) if rng else 0)
+    return moved / np.linalg.norm(moved, axis=1, keepdims=True)
+
+
+#: The law of the predictors, their number, the signal, and the space.
+UNEVEN = {
+    "lognormal; log x": (stats.lognorm(1), 1, np.log, "euclidean"),
+    "lognormal; x": (stats.lognorm(1), 1, np.positive, "euclidean"),
+    "lognormal; sin x": (stats.lognorm(1), 1, np.sin, "euclidean"),
+    "log-uniform; 3x / (x + 0.1)": (stats.loguniform(1e-3, 100), 1, lambda x: 3 * x / (x + 0.1), "euclidean"),
+    "Cauchy; arctan x": (stats.cauchy(), 1, np.arctan, "euclidean"),
+    "geometric counts; log x": (stats.geom(0.1), 1, np.log, "euclidean"),
+    "two lognormals; log x₁ + x₂": (stats.lognorm(1), 2, lambda x: np.log(x[:, :1]) + x[:, 1:], "euclidean"),
+    "Weibull(0.6); log(1 + 5x), on the sphere": (
+        stats.weibull_min(0.6),
+        1,
+        lambda x: np.log1p(5 * x),
+        "sphere",
+    ),
+}
+
+
+def uneven(law, m, signal, space, rng):
+    """Coverage, width and squared error in one sample."""
+    draw = places if space == "sphere" else numbers
+    x, new = (law.rvs((n, m), random_state=rng).astype(float) for n in (300, 200))
+    queries = law.ppf([[0.05, 0.5], [0.25, 0.05], [0.5, 0.75], [0.75, 0.95], [0.95, 0.25]])[:, :m]
+    results = fr.FrechetLocal(draw(signal(x), rng), x, space).fit()
+    (lower, upper), truth = results.get_prediction(queries).conf_int(), draw(signal(queries), None)
+    errors = np.square(results.predict(new) - draw(signal(new), None)).sum(axis=1)
+    return ((lower <= truth) & (truth <= upper)).mean(), np.nanmedian(upper - lower), np.nanmean(errors)
+
+
+def uneven_table(runs):
+    print("| Predictors; truth | Intervals | Median width | Error |\n|---|---|---|---|")
+    warnings.filterwarnings("ignore", "Row .* has no fit")  # A few new rows lie far outside the sample.
+    for name, design in UNEVEN.items():
+        rng = np.random.default_rng(0)
+        shares, widths, errors = np.transpose([uneven(*design, rng) for _ in range(runs)])
+        coverage = f"{100 * shares.mean():.1f} ± {100 * shares.std() / runs**0.5:.1f}"
+        print(
+            f"| {name} | {coverage} | {np.median(widths):.2f} | {1000 * np.median(errors):.1f} |", flush=True
+        )
+
+
+def main(small=300, large=150, uneven_runs=200):
     print(
         "| Space | n | Runs | Intervals | Bands | Bands at the peaks | Balls |\n|---|---|---|---|---|---|---|"
     )
@@ -60,6 +114,7 @@ def main(small=300, large=150):
             shares = 100 * np.array([covered(draw, space, n, rng) for _ in range(runs)])
             cells = [f"{share.mean():.1f} ± {share.std() / runs**0.5:.1f}" for share in shares.T]
             print(f"| {space} | {n:,} | {runs} | {' | '.join(cells)} |", flush=True)
+    uneven_table(uneven_runs)
 
 
 if __name__ == "__main__":

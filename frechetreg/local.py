@@ -33,7 +33,8 @@ class FrechetLocal(Model):
     exog : (n,) or (n, m) array or frame
     space : Space or its lower-case name
     bandwidth : "cv", a number, or one for each predictor (in order, or by name)
-        In the predictors' own units; for dates, days.
+        In the predictors' own units; for dates, days. A number holds everywhere, while "cv" widens the
+        kernel where rows are sparse, and may smooth a skewed predictor on a log-like scale.
     kernel : str
         "gaussian", which is exp(−u²/2), or one that ends at |u| = 1: "epanechnikov", "uniform",
         "triangular", "biweight", "triweight", "tricube" or "cosine".
@@ -149,14 +150,15 @@ class FrechetLocal(Model):
         folds = self._folds(
             covariance, clusters, given.get("cv"), labels, given.get("gap"), given.get("seed", 0)
         )
-        bandwidth, curve = self._bandwidth, None
-        if bandwidth is None:
-            bandwidth, tried, errors = tune_bandwidth(block, design, self._kernel, folds)
-            curve = self._curve(tried, errors)
-        elif labels is not None and clusters is None:
-            warn_of_idle_groups()
+        if self._bandwidth is None:
+            rule, search = tune_bandwidth(block, design, self._kernel, folds)
+            curve = self._curve(search.bandwidths, search.errors)
+        else:
+            rule, curve = LocalRule(block, self._bandwidth, self._kernel), None
+            if labels is not None and clusters is None:
+                warn_of_idle_groups()
 
-        fit = Fit(sample, LocalRule(block, bandwidth, self._kernel))
+        fit = Fit(sample, rule)
         fit.solve_once(block.exog[0])
         return LocalResults(self, fit, covariance, folds, curve)
 

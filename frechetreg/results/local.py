@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from frechetreg.arrays import Array
@@ -18,7 +17,7 @@ from frechetreg.results.base import UntestedResults
 from frechetreg.results.prediction import Prediction
 from frechetreg.results.queries import Queries
 from frechetreg.rows import Block
-from frechetreg.weights.bandwidth import choose_bandwidth
+from frechetreg.weights.bandwidth import Search, choose_bandwidth
 from frechetreg.weights.design import Design
 from frechetreg.weights.kernels import Kernel
 from frechetreg.weights.linear import GlobalRule
@@ -28,11 +27,11 @@ if TYPE_CHECKING:
     from frechetreg.summary.page import Summary
 
 
-def tune_bandwidth(block: Block, design: Design, kernel: Kernel, folds: Folds) -> tuple[Array, Array, Array]:
-    """The best bandwidth, those tried, and their errors. By default one row is left out at a time."""
+def tune_bandwidth(block: Block, design: Design, kernel: Kernel, folds: Folds) -> tuple[LocalRule, Search]:
+    """The best rule, and the search that found it. By default one row is left out at a time."""
     one_at_a_time = folds.cv is None and folds.labels is None and folds.gap is None
-    tried, errors = choose_bandwidth(block, design.kept[1:], kernel, None if one_at_a_time else folds)
-    return tried[np.nanargmin(errors)], tried, errors
+    search = choose_bandwidth(block, design.kept[1:], kernel, None if one_at_a_time else folds)
+    return LocalRule(block, search.best, kernel, axes=search.axes), search
 
 
 class LocalResults(UntestedResults):
@@ -73,13 +72,24 @@ class LocalResults(UntestedResults):
 
     @property
     def bandwidth(self) -> Any:
-        """In the predictors' own units: a float for one predictor, else one number for each."""
+        """In the predictors' own units: a float for one predictor, else one number for each.
+
+        One chosen by cross-validation holds at the predictors' medians. See `bandwidth_at` for elsewhere.
+        """
         bandwidth = self._fit.rule.bandwidth
         if len(bandwidth) == 1:
             return float(bandwidth[0])
         if self._data.index is None:
             return bandwidth.copy()
         return pd.Series(bandwidth, index=self._data.predictors.names, name="bandwidth", copy=True)
+
+    def bandwidth_at(self, new: Any = None) -> Any:
+        """(k, m) the bandwidths at these rows, in the predictors' units. They widen where rows are sparse."""
+        queries = self._queries(new)
+        bandwidths = queries.spread(self._fit.rule.bandwidths(queries.exog))
+        if queries.index is None:
+            return bandwidths
+        return pd.DataFrame(bandwidths, index=queries.index, columns=self._data.predictors.names)
 
     @property
     def kernel(self) -> str:
@@ -110,10 +120,8 @@ class LocalResults(UntestedResults):
             return self._fit.refit(positions)
         sample, kernel = self._fit.sample.select(positions), self._fit.rule.kernel
         block = sample.coordinates.whole("A local fit")
-        bandwidth, *_ = tune_bandwidth(
-            block, GlobalRule.design_of(block), kernel, self._folds.within(positions)
-        )
-        return Fit(sample, LocalRule(block, bandwidth, kernel))
+        rule, _ = tune_bandwidth(block, GlobalRule.design_of(block), kernel, self._folds.within(positions))
+        return Fit(sample, rule)
 
     @cached_property
     def _sandwich(self) -> LocalSandwich:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frechetreg.exceptions import check_number
+from frechetreg.exceptions import check_number, listing
 from frechetreg.results.local import LocalPrediction, LocalResults
 from frechetreg.summary import sections
 from frechetreg.summary.page import Summary, Table, number
@@ -27,6 +27,12 @@ def summarise(results: LocalResults, alpha: float) -> Summary:
             typical_note,
             "Errors are those of the local quadratic fit, on which intervals are centred.",
         ]
+    names, axes = results._data.predictors.names, results._fit.rule.axes
+    if transformed := [name for name, axis in zip(names, axes, strict=False) if axis.transform]:
+        notes.append(
+            f"The fit is locally linear in an asinh transform of {listing(transformed)}, which predicted "
+            "better. The bandwidth is that at the median."
+        )
     notes.append("Degrees of freedom are effective ones, from the trace of the smoother.")
     if not affordable:
         notes.append("R-squared takes a fit at every row, so it is left out here. Ask for .rsquared.")
@@ -45,11 +51,14 @@ def _facts(results: LocalResults, affordable: bool) -> Table:
 
 
 def _bandwidths(results: LocalResults) -> Table:
-    exog = results._fit.sample.block.exog
-    columns = np.column_stack([results._fit.rule.bandwidth, exog.min(axis=0), exog.max(axis=0)])
+    rule, exog = results._fit.rule, results._fit.sample.block.exog
+    ends = np.stack([exog.min(axis=0), exog.max(axis=0)])
+    headers, columns = ["bandwidth", "least value", "greatest value"], np.vstack([rule.bandwidth, ends]).T
+    if (widest := rule.bandwidths(exog).max(axis=0)).tolist() != rule.bandwidth.tolist():
+        headers, columns = [*headers, "widest bandwidth"], np.column_stack([columns, widest])
     rows = [
         [shortened(name), *map(number, values)]
         for name, values in zip(results._data.predictors.names, columns, strict=True)
     ]
     title = "Bandwidth, as given" if results.cv_curve is None else "Bandwidth, by cross-validation"
-    return Table(title, ["", "bandwidth", "least value", "greatest value"], rows)
+    return Table(title, ["", *headers], rows)

@@ -1,7 +1,7 @@
 """Bandwidths chosen by cross-validated squared error in a space's fixed coordinates."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from frechetreg.arrays import Array, squared_norms
 from frechetreg.exceptions import InputError
 from frechetreg.folds import Folds
 from frechetreg.rows import Block
+from frechetreg.weights.axes import Axis, Transform, floors_on, positions_on, robust_spread
 from frechetreg.weights.kernels import Kernel
 from frechetreg.weights.local import LocalRule
 
@@ -31,46 +32,59 @@ def cell_codes(scaled: Array, limit: int) -> tuple[Array, float]:
     trial = width
     while trial > 1e-12 * scaled.max():
         finer = np.zeros_like(codes)
-        for column in (scaled / trial).astype(int).T:
+        # The margin keeps values on a cell's edge from changing sides with their units.
+        for column in (scaled / trial + 1e-6).astype(int).T:
             finer = pd.factorize(finer * (column.max() + 1) + column)[0]
         if finer.max() >= limit:
             break
         stalled = finer.max() == codes.max()
         codes, width = finer, trial
         trial /= max(2 if stalled else 1.1, (limit / (codes.max() + 1)) ** (0.5 / scaled.shape[1]))
-    # Where predictors take few values, holding out a cell must not remove all rows that share one.
-    copies = limit // (codes.max() + 1)
-    return codes * copies + np.arange(len(codes)) % copies, width
+    return codes, width
 
 
-def merged(block: Block, codes: Array, rows: Array) -> tuple[Block, float]:
-    """These rows as one weighted mean for each cell, and the sum of squares that this hides."""
+def merged(block: Block, codes: Array, rows: Array) -> tuple[Block, Array, Array]:
+    """These rows as one weighted mean for each cell, each cell's variance, and one row's share of it."""
     cells, weights = pd.factorize(codes[rows])[0], block.raw_weights[rows]
     totals = np.bincount(cells, weights)
-    averaging = sparse.csr_array((weights / totals[cells], (cells, rows)), shape=(len(totals), len(block)))
+    shares = weights / totals[cells]
+    averaging = sparse.csr_array((shares, (cells, rows)), shape=(len(totals), len(block)))
     means = Block(averaging @ block.exog, averaging @ block.points, totals)
-    hidden = weights @ squared_norms(block.points)[rows] - totals @ squared_norms(means.points)
-    return means, max(float(hidden), 0.0)
+    variances = averaging @ squared_norms(block.points) - squared_norms(means.points)
+    return means, np.maximum(variances, 0), np.bincount(cells, shares**2)
 
 
 @dataclass(frozen=True)
 class Split:
-    """Rows to fit and rows to predict. If they are the same, each is left out of its own fit."""
+    """Cells to fit and cells to predict. If they are the same, a share of each is left out of its own fit.
+
+    Attributes
+    ----------
+    variances : of the responses within each test cell
+    shares : 1 to leave out a whole cell, or one row's share of it
+    """
 
     train: Block
     test: Block
-    hidden: float = 0.0
+    variances: Array | float = 0.0
+    shares: Array | float = 1.0
 
-    def errors(self, bandwidth: Array, kernel: Kernel) -> Array:
-        """Squared error at each test row; NaN where it has no fit."""
-        rule, errors = LocalRule(self.train, bandwidth, kernel), np.empty(len(self.test))
-        positions = np.arange(len(self.test))
-        for part in rule.parts(len(self.test)):
-            others = positions[part, None] != positions if self.test is self.train else None
-            windows = rule.windows(self.test.exog[part], others)
+    def errors(self, rule: LocalRule) -> Array:
+        """Mean squared error of each test cell's rows, taken to lie at its centre; NaN if it has no fit."""
+        rule, count = rule.refit(self.train), len(self.test)
+        errors, own, kept = np.empty(count), np.zeros(count), np.ones(count) - self.shares
+        for part in rule.parts(count):
+            counts = None
+            if self.test is self.train:
+                counts = np.ones((part.stop - part.start, count))
+                np.fill_diagonal(counts[:, part], kept[part])
+            windows = rule.windows(self.test.exog[part], counts)
             squares = squared_norms(windows.weights @ self.train.points - self.test.points[part])
             errors[part] = np.where(windows.determined, squares, np.nan)
-        return errors
+            if counts is not None:
+                own[part] = windows.weights[:, part].diagonal()
+        # Leaving out a row also moves its cell's mean away from it.
+        return errors + self.variances * (1 + own * self.shares / np.where(kept > 0, kept, 1)) ** 2
 
 
 @dataclass(frozen=True)
@@ -84,63 +98,104 @@ class _FoldSplits:
         return (Split(self.block.take(train), self.block.take(test)) for train, test in self.pairs)
 
 
-def _merged_splits(block: Block, scales: Array, limit: int, folds: Folds | None) -> tuple[list[Split], Array]:
-    """Splits of cells whose sides are in proportion to the (m,) scales, and those sides."""
-    codes, width = cell_codes(block.exog / scales, limit)
+def _merged_splits(block: Block, scaled: Array, limit: int, folds: Folds | None) -> tuple[list[Split], float]:
+    """Splits of cells that are cubes in the (n, m) scaled predictors, and their width."""
+    codes, width = cell_codes(scaled, limit)
     if folds is None:
-        cells, hidden = merged(block, codes, np.arange(len(block)))
-        return [Split(cells, cells, hidden)], width * scales
-    coarse = cell_codes(block.exog / scales, limit // 4)[0]
-    splits = [Split(merged(block, codes, train)[0], *merged(block, coarse, test)) for train, test in folds]
-    return splits, width * scales
+        cells, variances, shares = merged(block, codes, np.arange(len(block)))
+        # Unless a cell's rows are all but tied, the trend across it would pass for noise: leave it out whole.
+        tied = pd.DataFrame(scaled).groupby(codes).var(ddof=0).sum(axis=1) < 0.005 * width**2
+        return [Split(cells, cells, variances, np.where(tied, shares, 1))], width
+    coarse = cell_codes(scaled, limit // 4)[0]
+    return [
+        Split(merged(block, codes, train)[0], *merged(block, coarse, test)) for train, test in folds
+    ], width
 
 
-def choose_bandwidth(
-    block: Block, smoothed: Array, kernel: Kernel, folds: Folds | None
-) -> tuple[Array, Array]:
-    """(c, m) bandwidths that were tried, widest first, and their (c,) errors; NaN where one is too narrow.
+@dataclass(frozen=True)
+class Search:
+    """The (c, m) bandwidths tried on some axes, widest first, and their errors; NaN if one is too narrow."""
 
-    Predictors that are not `smoothed` get an infinite one. Without `folds`, one row is left out at a time.
+    axes: tuple[Axis, ...]
+    bandwidths: Array
+    errors: Array
+
+    @property
+    def best(self) -> Array:
+        return self.bandwidths[np.nanargmin(self.errors)]
+
+
+def choose_bandwidth(block: Block, smoothed: Array, kernel: Kernel, folds: Folds | None) -> Search:
+    """The search with the least error, where each skewed or long-tailed predictor is also tried transformed.
+
+    Predictors that are not `smoothed` get an infinite bandwidth. Without `folds`, rows are left out singly.
     """
     exog, block = block.exog, block.with_points(block.points - block.points[0])
-    spread, quartiles = exog.std(axis=0), np.ptp(np.percentile(exog, [25, 75], axis=0), axis=0) / 1.35
-    spread = np.where(smoothed, np.where(quartiles > 0, np.minimum(spread, quartiles), spread), np.inf)
-    top = int(np.ceil(STEPS * np.log2(2 * (np.ptp(exog, axis=0) / spread).max())))
-    bottom = np.full(len(spread), STEPS * np.log2(min(0.1, 2 / len(block))))
+    spread = np.where(smoothed, [robust_spread(column) for column in exog.T], np.inf)
+    plain = tuple(Axis.of(column) for column in exog.T)
+    normalised = list(plain)
+    for column in np.flatnonzero(smoothed).tolist():
+        if transform := Transform.normalising(exog[:, column]):
+            normalised[column] = Axis.of(exog[:, column], transform)
+
+    def search(axes: tuple[Axis, ...], guess: Array | None = None) -> Search:
+        tests = [split.test for split in splits]
+        # The few rows far from all others have huge errors, which must not settle the fit for the rest.
+        isolation = floors_on(plain, np.concatenate([test.exog for test in tests])) / spread
+        weights = np.concatenate([test.raw_weights for test in tests])
+        weights /= np.maximum(1.5 * isolation.max(axis=1), 1) ** 2
+        return _search(splits, weights, LocalRule(block, spread, kernel, axes=axes), narrowest, guess)
+
+    narrowest = np.full(len(spread), min(0.1, 2 / len(block)))
     limit = MAX_CELLS if smoothed.sum() > 1 else min(max(LINE_CELLS, len(block) // 5), MAX_CELLS)
+    splits: Iterable[Split]
     if len(block) <= limit:
         splits = [Split(block, block)] if folds is None else _FoldSplits(block, list(folds))
-        return _search(splits, kernel, spread, bottom, top)
-    scales = spread
-    # With several predictors, a first search shows along which of them the cells must be fine.
-    for _ in range(min(smoothed.sum(), 2)):
-        cells, sides = _merged_splits(block, scales, limit, folds)
-        resolved = STEPS * np.log2(np.divide(sides / 5, spread, out=np.exp2(bottom / STEPS), where=smoothed))
-        tried, errors = _search(cells, kernel, spread, np.clip(resolved, bottom, 0), top)
-        scales = tried[np.nanargmin(errors)]
-    return tried, errors
+    else:
+        # All searches share their cells, so that their errors can be compared.
+        positions, scales = positions_on(tuple(normalised), exog), spread
+        splits, width = _merged_splits(block, positions / scales, limit, folds)
+        least, narrowest = narrowest, np.clip(width / 5, narrowest, 1)
+        if smoothed.sum() > 1:
+            # A first search shows along which predictors the cells must be fine.
+            scales = search(tuple(normalised)).best
+            splits, width = _merged_splits(block, positions / scales, limit, folds)
+            narrowest = np.divide(width / 5 * scales, spread, out=least.copy(), where=smoothed).clip(least, 1)
+    found = search(plain)
+    for column, axis in enumerate(normalised):
+        if axis.transform:
+            other = search((*found.axes[:column], axis, *found.axes[column + 1 :]), found.best)
+            if np.nanmin(other.errors) < np.nanmin(found.errors) * (1 - 1e-9):
+                found = other
+    return found
 
 
 def _search(
-    splits: Iterable[Split], kernel: Kernel, spread: Array, bottom: Array, top: int
-) -> tuple[Array, Array]:
-    """Predictors first share one multiple of their spread; then each moves alone, in shrinking strides."""
-    smoothed = np.isfinite(spread)
+    splits: Iterable[Split], weights: Array, rule: LocalRule, narrowest: Array, guess: Array | None
+) -> Search:
+    """Predictors first share one multiple of their spread; then each moves alone, in shrinking strides.
+
+    The rule's bandwidth is that spread, and `narrowest` holds the least multiples. A `guess` at the bandwidth
+    takes the place of the shared multiples.
+    """
+    spread, smoothed = rule.bandwidth, np.isfinite(rule.bandwidth)
+    ranges = np.array([axis.knots[-1] - axis.knots[0] for axis in rule.axes])
+    top = int(np.ceil(STEPS * np.log2(2 * (ranges / spread).max()) - 1e-6))
+    bottom = STEPS * np.log2(narrowest)
 
     def bandwidth(steps: tuple[int, ...]) -> Array:
-        return spread / kernel.sd * 2 ** (np.array(steps) / STEPS)
+        return spread / rule.kernel.sd * 2 ** (np.array(steps) / STEPS)
 
     def held_out(steps: tuple[int, ...]) -> Array:
-        return np.concatenate([split.errors(bandwidth(steps), kernel) for split in splits])
+        return np.concatenate([split.errors(replace(rule, bandwidth=bandwidth(steps))) for split in splits])
 
     best = (top,) * len(spread)
     widest = held_out(best)
     known = ~np.isnan(widest)
     if not known.any():
         raise InputError("No held-out row can be predicted from the others. Give more rows, or a bandwidth.")
-    weights = np.concatenate([split.test.raw_weights for split in splits]) * known
-    hidden, widest = sum(split.hidden for split in splits), np.nan_to_num(widest)
-    tried = {best: (weights @ widest + hidden) / weights.sum()}
+    weights, widest = weights * known, np.nan_to_num(widest)
+    tried = {best: weights @ widest / weights.sum()}
 
     def improves(steps: tuple[int, ...]) -> bool:
         nonlocal best
@@ -151,18 +206,25 @@ def _search(
         tried[steps] = np.nan
         if weights @ reached >= MIN_REACH * weights.sum():
             # A stray row that has no neighbours must not dictate the bandwidth for all the others.
-            tried[steps] = (weights @ np.where(reached, errors, widest) + hidden) / weights.sum()
+            tried[steps] = weights @ np.where(reached, errors, widest) / weights.sum()
         if better := tried[steps] < tried[best] * (1 - 1e-9):
             best = steps
         return better
 
-    level = top
-    while level >= bottom.max() and not np.isnan(tried.get((level,) * len(spread), 0)):
-        level -= STEPS if level > STEPS else STEPS // 2
-        improves((level,) * len(spread))
+    if guess is None:
+        level = top
+        while level >= bottom.max() and not np.isnan(tried.get((level,) * len(spread), 0)):
+            level -= STEPS if level > STEPS else STEPS // 2
+            improves((level,) * len(spread))
+    else:
+        multiples = np.divide(guess * rule.kernel.sd, spread, out=np.ones(len(spread)), where=smoothed)
+        for wider in (0, STEPS, 2 * STEPS):
+            improves(tuple(min(top, round(STEPS * np.log2(multiple)) + wider) for multiple in multiples))
     for stride in (STEPS, STEPS // 2, STEPS // 4, STEPS // 8)[: 4 if smoothed.sum() == 1 else 3]:
         moves = np.kron(np.eye(len(spread), dtype=int)[smoothed], [[stride], [-stride]])
         while sum(improves(tuple((best + move).tolist())) for move in moves):
             pass
     order = sorted(tried, reverse=True)
-    return np.array([bandwidth(steps) for steps in order]), np.array([tried[steps] for steps in order])
+    return Search(
+        rule.axes, np.array(list(map(bandwidth, order))), np.array([tried[steps] for steps in order])
+    )

@@ -32,9 +32,9 @@ class Kernel:
         return as_kernel, (self.name,)
 
     def __call__(self, offsets: Array, bandwidth: Array) -> Array:
-        """(k, n) for (k, m, n) offsets from the queries to the rows."""
+        """(k, n) for (k, m, n) offsets from the queries to the rows, and (k, m) or (m,) bandwidths."""
         with np.errstate(over="ignore"):
-            squares = offsets / bandwidth[:, None]
+            squares = offsets / bandwidth[..., None]
             np.square(squares, out=squares)
         if squares.shape[1] == 1:
             return self.profile(squares[:, 0])

@@ -8,11 +8,12 @@ import numpy as np
 
 from frechetreg.arrays import Array, chunks, progress, squared_norms
 from frechetreg.rows import Block, Rows
+from frechetreg.weights.axes import Axis, floors_on, positions_on
 from frechetreg.weights.base import WeightRule
 from frechetreg.weights.interpolation import Interpolant
 from frechetreg.weights.kernels import Kernel
 
-CACHE_CELLS = 2**17
+CACHE_CELLS = 2**16
 #: Large samples still take this many queries at a time, to share each pass over the responses.
 MIN_QUERIES = 8
 #: A direction of the local design counts if its eigenvalue, on unit columns, is above this.
@@ -40,7 +41,8 @@ class Windows:
 
     @cached_property
     def _solution(self) -> tuple[Array, Array]:
-        gram = (self.terms * self.mass[:, None]) @ self.terms.mT
+        # For so few terms, dot products are several times faster than a stack of matrix products.
+        gram = np.vecdot((self.terms * self.mass[:, None])[:, :, None], self.terms[:, None])
         lengths = np.sqrt(np.einsum("kpp->kp", gram))
         lengths[lengths == 0] = 1
         strengths, directions = np.linalg.eigh(gram / lengths[:, :, None] / lengths[:, None])
@@ -75,13 +77,15 @@ class LocalRule(WeightRule):
     Attributes
     ----------
     training : the rows, with their coordinates
-    bandwidth : (m,) in the predictors' units
+    bandwidth : (m,) in the predictors' units, at their medians
+    axes : one for each predictor, or none for the same bandwidth everywhere
     """
 
     training: Block
     bandwidth: Array
     kernel: Kernel
     degree: int = 1
+    axes: tuple[Axis, ...] = ()
 
     undetermined_reason = "too few training rows lie near it. Widen the bandwidth, or stay within the data"
 
@@ -95,7 +99,7 @@ class LocalRule(WeightRule):
 
     @cached_property
     def _columns(self) -> Array:
-        return np.ascontiguousarray(self.training.exog.T)
+        return np.ascontiguousarray(positions_on(self.axes, self.training.exog).T)
 
     @cached_property
     def _reach(self) -> tuple[Array, Array]:
@@ -103,21 +107,37 @@ class LocalRule(WeightRule):
         margin = np.where(np.isinf(self.bandwidth), np.inf, np.ptp(self._columns, axis=1))
         return self._columns.min(axis=1) - margin, self._columns.max(axis=1) + margin
 
+    def _widths(self, positions: Array) -> Array:
+        """The bandwidths on the axes' scales, widened where rows are isolated."""
+        if not self.axes:
+            return self.bandwidth
+        return np.maximum(self.bandwidth, floors_on(self.axes, positions) / self.kernel.sd)
+
+    def bandwidths(self, queries: Array) -> Array:
+        """(k, m) in the predictors' units, at each query."""
+        widths = np.ones_like(queries) * self._widths(positions_on(self.axes, queries))
+        for column, axis in enumerate(self.axes):
+            if axis.transform:
+                widths[:, column] /= axis.transform.slope(queries[:, column])
+        return widths
+
     def windows(self, queries: Array, counts: Array | None = None) -> Windows:
         """For (k, m) queries, with each row taken `counts` (k, n) times."""
         m = len(self.bandwidth)
         terms = np.empty((len(queries), self.n_terms, len(self.training)))
         terms[:, 0] = 1
         # Nothing is near a query past this limit, and its powers stay finite.
-        offsets = np.subtract(self._columns, queries.clip(-1e35, 1e35)[:, :, None], out=terms[:, 1 : m + 1])
-        mass = self.kernel(offsets, self.bandwidth)
+        positions = positions_on(self.axes, queries.clip(-1e35, 1e35))
+        offsets = np.subtract(self._columns, positions[:, :, None], out=terms[:, 1 : m + 1])
+        mass = self.kernel(offsets, self._widths(positions))
         if self.degree == 2:
             for position, (first, second) in enumerate(zip(*np.triu_indices(m), strict=True), m + 1):
                 np.multiply(offsets[:, first], offsets[:, second], out=terms[:, position])
         if counts is not None:
             mass *= counts
         lower, upper = self._reach
-        near = (mass.max(axis=1) > self.kernel.floor) & ((lower <= queries) & (queries <= upper)).all(axis=1)
+        within = ((lower <= positions) & (positions <= upper)).all(axis=1)
+        near = within & (mass.max(axis=1) > self.kernel.floor)
         if self.training.weights is not None:
             mass *= self.training.weights / self.training.weights.max()
         return Windows(terms, mass, near)
@@ -125,7 +145,7 @@ class LocalRule(WeightRule):
     def parts(self, count: int) -> list[slice]:
         """Slices of `count` queries whose windows fit in memory."""
         cells = len(self.training) * self.n_terms
-        return chunks(count, cells, max(CACHE_CELLS, min(MIN_QUERIES * cells, 16 * CACHE_CELLS)))
+        return chunks(count, cells, max(CACHE_CELLS, min(MIN_QUERIES * cells, 32 * CACHE_CELLS)))
 
     def scan(self, queries: Array) -> Iterator[tuple[slice, Windows]]:
         """The windows of any number of queries, a few at a time."""
@@ -149,7 +169,7 @@ class LocalRule(WeightRule):
         rest = self._untabulated(queries)
         if len(rest) == len(queries):
             return self._direct_averages(queries)
-        averages = self._table(queries[:, 0])
+        averages = self._table(positions_on(self.axes, queries)[:, 0])
         averages[rest] = self._direct_averages(queries[rest])
         return averages
 
@@ -162,32 +182,33 @@ class LocalRule(WeightRule):
 
     @cached_property
     def _table(self) -> Interpolant:
-        exog = self.training.exog[:, 0]
-        width = min(2 * self.bandwidth[0], np.ptp(exog) / 2)
-        return Interpolant.of(lambda nodes: self._direct_averages(nodes[:, None]), exog, width)
+        """The fitted curve against position on the one predictor's axis."""
+        (positions,), axes = self._columns, tuple(replace(axis, transform=None) for axis in self.axes)
+        rule = replace(self, training=replace(self.training, exog=positions[:, None]), axes=axes)
+        width = min(2 * self.bandwidth[0], np.ptp(positions) / 2)
+        return Interpolant.of(lambda nodes: rule._direct_averages(nodes[:, None]), positions, width)
 
     def _untabulated(self, queries: Array) -> Array:
         """Positions of the queries that need their own pass over the rows."""
         smooth_curve = len(self.bandwidth) == 1 and self.kernel.name == "gaussian"
         if smooth_curve and len(queries) > MANY_QUERIES and len(self.training) ** 2 > MAX_PAIRS:
-            return np.flatnonzero(~self._table.covers(queries[:, 0]))
+            return np.flatnonzero(~self._table.covers(positions_on(self.axes, queries)[:, 0]))
         return np.arange(len(queries))
 
     def trace(self) -> float:
         """Sum of each row's weight in its own fit. Past MAX_PAIRS, from a systematic sample of the rows."""
-        exog, n = self.training.exog, len(self.training)
+        exog, weights, n = self.training.exog, self.training.raw_weights, len(self.training)
         count = min(n, max(MAX_PAIRS // n, 100))
-        # The rows furthest out have the most leverage, so each is counted, and the others are sampled.
-        order = np.argsort(-squared_norms((exog - exog.mean(axis=0)) / self.bandwidth))
-        outer = count // 2
-        share = (n - outer) / (count - outer)
-        rows = order[
-            np.append(np.arange(outer), outer + (np.arange(count - outer) + 0.5) * share).astype(int)
-        ]
+        # The rows furthest out have the most leverage, so each is counted. Others stand for their stratum.
+        centred = self._columns.T - self._columns.mean(axis=1)
+        distances = squared_norms(centred / np.where(np.ptp(centred, axis=0), centred.std(axis=0), 1))
+        order, outer = np.lexsort([weights, *exog.T, -distances.round(9)]), count // 2
+        edges = np.append(np.arange(outer), np.linspace(outer, n, count - outer + 1).round()).astype(int)
+        rows = order[(edges[:-1] + edges[1:]) // 2]
         own = np.concatenate(
             [
                 np.take_along_axis(windows.weights, rows[part, None], axis=1)[:, 0]
                 for part, windows in self.scan(exog[rows])
             ]
         )
-        return float(own[:outer].sum() + share * own[outer:].sum())
+        return float(own / weights[rows] @ np.add.reduceat(weights[order], edges[:-1]))
