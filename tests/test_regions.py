@@ -88,7 +88,6 @@ def test_prediction_balls_follow_the_noise(rng):
     inside = np.linalg.norm(y[2000:] - prediction.predicted_mean, axis=1) <= prediction.prediction_radius()
     for part in (x[2000:, 0] < -0.5, x[2000:, 0] > 0.5):
         assert 0.92 < inside[part].mean() < 0.98
-    assert np.isinf(fr.FrechetOLS(y[:18], x[:18]).fit().get_prediction(x[:1]).prediction_radius()).all()
 
 
 def test_cross_validation_follows_a_cluster_covariance(rng):

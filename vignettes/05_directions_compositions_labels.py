@@ -38,7 +38,7 @@ print(f"95% confidence radius {EARTH_KM * forecast.confidence_radius()[0]:.0f} k
 print(f"95% prediction radius {EARTH_KM * forecast.prediction_radius()[0]:.0f} km")
 
 # %% [markdown]
-# We know the mean peak of such storms to about 250 km, and the next one's only to about 3,600 km: this is
+# We know the mean peak of such storms to about 250 km, and the next one's only to about 3,300 km: this is
 # climate, not a forecast.
 #
 # ## Shares of a whole

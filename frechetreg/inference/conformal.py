@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from frechetreg.arrays import Array, progress
+from frechetreg.exceptions import warn
 from frechetreg.fitting import Fit
 from frechetreg.folds import Folds
 
-#: Ridge penalties a row for the regression of log distance on scaled predictors. The last keeps one radius.
-PENALTIES = np.array([1e-3, 0.1, 1, 10, np.inf])
+#: Ridge penalties a row for the regression of log distance on the predictors. The last keeps one radius.
+PENALTIES = np.array([1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, np.inf])
+PILOT_PENALTY = np.array([0.1])
 
 
 Refit = Callable[[Array], Fit[Any]]
@@ -40,31 +43,81 @@ def out_of_fold_squares(fit: Fit[Any], pairs: Pairs, refit: Refit) -> Array:
     return totals / np.where(counts > 0, counts, np.nan)
 
 
-def _ridge(exog: Array, values: Array, queries: Array) -> Array:
-    """(k, penalties) predictions."""
-    centre, sd = exog.mean(axis=0), exog.std(axis=0)
-    sd[sd <= 1e-14 * np.abs(centre)] = np.inf
-    left, strengths, right = np.linalg.svd((exog - centre) / sd, full_matrices=False)
-    filters = strengths[:, None] / (strengths[:, None] ** 2 + len(exog) * PENALTIES)
-    slopes = right.T @ (filters * (left.T @ (values - values.mean()))[:, None])
-    return values.mean() + (queries - centre) / sd @ slopes
+def _features(exog: Array, queries: Array) -> Array:
+    """A basis for lines in each predictor's normal score that bend at −1, 0 and 1. A dummy takes one column.
+
+    Scores are bounded, so no tail can blow up a radius, and the bends let noise grow towards both ends.
+    """
+    features = [np.empty((0, len(queries)))]
+    for column, asked in zip(exog.T, queries.T, strict=True):
+        values, counts = np.unique(column, return_counts=True)
+        scores = np.interp(asked, values, ndtri((counts.cumsum() - counts / 2) / len(column)))
+        features.append(scores)
+        if len(values) > 2:
+            features += [np.abs(scores), np.maximum(scores - 1, 0), np.minimum(scores + 1, 0)]
+    return np.vstack(features).T
+
+
+def _ridge(gram: Array, products: Array, penalties: Array) -> Array:
+    """(1 + r, penalties) coefficients from X'X and X'y, where X's first column is ones, and unpenalised."""
+    count, means = gram[0, 0], gram[0, 1:] / gram[0, 0]
+    strengths, directions = np.linalg.eigh(gram[1:, 1:] - count * np.outer(means, means))
+    loadings = (products[1:] - means * products[0]) @ directions
+    slopes = directions @ (loadings[:, None] / (strengths[:, None] + count * penalties))
+    return np.vstack([products[0] / count - means @ slopes, slopes])
+
+
+def _log_scale(features: Array, distances: Array, pairs: Pairs) -> tuple[Array, Array]:
+    """Coefficients of the distances' log scale, and its (n,) out-of-fold fits, with the best ridge penalty.
+
+    A pilot fits log distance. One Newton step on the score log(1 + distance / scale) follows, which is
+    less noisy, and free of the pilot's bias towards one scale.
+    """
+    # With more features than rows, the same fits take less time in the span of the rows.
+    basis = np.linalg.qr(features.T)[0] if features.shape[1] > len(features) else None
+    design = np.column_stack([np.ones(len(features)), features if basis is None else features @ basis])
+    gram = design.T @ design
+    # The floor keeps a few near-perfect fits from dominating the logs.
+    pilot = design @ _ridge(gram, np.log(distances + 0.05 * distances.mean()) @ design, PILOT_PENALTY)[:, 0]
+    ratios = distances / np.exp(pilot)
+    ratios /= ratios.mean()
+    working = pilot + (np.log1p(ratios) - np.log1p(ratios).mean()) / np.mean(ratios / (1 + ratios))
+
+    products, fits = working @ design, np.full((len(design), len(PENALTIES)), working.mean())
+    for train, test in pairs:
+        if len(train):
+            unused = np.bincount(train, minlength=len(design)) == 0
+            rows = design[unused]
+            fits[test] = design[test] @ _ridge(
+                gram - rows.T @ rows, products - working[unused] @ rows, PENALTIES
+            )
+    best = np.square(fits - working[:, None]).sum(axis=0).argmin()
+    coefficients = _ridge(gram, products, PENALTIES)[:, best]
+    return coefficients if basis is None else np.append(coefficients[0], basis @ coefficients[1:]), fits[
+        :, best
+    ]
 
 
 @dataclass(frozen=True)
 class PredictionBalls:
     """Out-of-fold distances, each over its expected size given the predictors.
 
+    The quantile is that of weighted conformal prediction (Tibshirani, Barber, Candès and Ramdas 2019).
+
     Attributes
     ----------
-    exog, log_distances : the rows that were held out
-    penalty : position in PENALTIES of the one that predicts log distances best
+    exog : the rows that were held out
+    coefficients : of the log scale, on a constant and their `_features`
     ratios : sorted
+    shares : of the case weights, up to and including each ratio
+    effective_n : (Σw)² / Σw², how many rows of equal weight the ratios are worth
     """
 
     exog: Array
-    log_distances: Array
-    penalty: int
+    coefficients: Array
     ratios: Array
+    shares: Array
+    effective_n: float
 
     @classmethod
     def calibrate(cls, fit: Fit[Any], folds: Folds) -> "PredictionBalls":
@@ -72,23 +125,34 @@ class PredictionBalls:
         for rows, squares in _held_out(fit, pairs, fit.refit):
             # One distance a row: an average over folds would vary less than a new response's does.
             distances[rows] = np.sqrt(squares)
-        known, exog = ~np.isnan(distances), fit.sample.block.exog
-        # The floor keeps a few near-perfect fits from dominating the logs.
-        floor = 0.05 * distances[known].mean() if distances[known].any() else 1.0
-        logs = np.log(distances + floor)
-        expected = np.full((len(logs), len(PENALTIES)), logs[known].mean() if known.any() else 0.0)
-        for train, test in pairs:
-            if known[train].any():
-                expected[test] = _ridge(exog[train[known[train]]], logs[train[known[train]]], exog[test])
-        penalty = int(np.square(expected - logs[:, None])[known].sum(axis=0).argmin())
-        ratios = np.sort((distances / np.exp(expected[:, penalty]))[known])
-        return cls(exog[known], logs[known], penalty, ratios)
+        known, block = ~np.isnan(distances), fit.sample.block
+        if not known.any():
+            return cls(block.exog, np.empty(0), np.empty(0), np.empty(0), 0.0)
+        exog, weights, distances = block.exog[known], block.raw_weights[known], distances[known]
+        features, weights = _features(exog, exog), weights / weights.sum()
+        coefficients, log_scales = np.zeros(1 + features.shape[1]), np.zeros(len(exog))
+        if distances.any():
+            positions = known.cumsum() - 1
+            pairs = [(positions[train[known[train]]], positions[test[known[test]]]) for train, test in pairs]
+            coefficients, log_scales = _log_scale(features, distances, pairs)
+        ratios = distances / np.exp(log_scales)
+        order = np.argsort(ratios)
+        return cls(exog, coefficients, ratios[order], weights[order].cumsum(), 1 / (weights @ weights))
 
     def radii(self, queries: Array, alpha: float) -> Array:
         """(k,), infinite if there are too few rows for this level."""
-        position = math.ceil((len(self.ratios) + 1) * (1 - alpha) - 1e-9)
-        if position > len(self.ratios):
+        # The new response counts as one more row, and may be the furthest of all.
+        needed = 1 / alpha - 1 - 1e-9
+        if self.effective_n < needed:
+            rows = f"{len(self.ratios):,}"
+            if self.effective_n < len(self.ratios) - 1e-6:
+                rows += f", whose unequal weights make them worth {self.effective_n:.1f}"
+            warn(
+                f"The radius is infinite: a {100 * (1 - alpha):g}% prediction ball needs "
+                f"{math.ceil(needed):,} held-out rows, and there are {rows}. "
+                "Give more rows, or a larger alpha."
+            )
             return np.full(len(queries), np.inf)
-        return self.ratios[position - 1] * np.exp(
-            _ridge(self.exog, self.log_distances, queries)[:, self.penalty]
-        )
+        level = (1 - alpha) * (1 + 1 / self.effective_n) - 1e-9
+        log_scales = self.coefficients[0] + _features(self.exog, queries) @ self.coefficients[1:]
+        return self.ratios[np.searchsorted(self.shares[:-1], level)] * np.exp(log_scales)
