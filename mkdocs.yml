@@ -31,6 +31,7 @@ nav:
   - Models:
       - fitting.md
       - formulas.md
+      - readings.md
       - inference.md
       - regularization.md
       - local.md

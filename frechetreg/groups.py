@@ -38,15 +38,29 @@ class Groups:
         """Position of each group's first reading."""
         return starts_of(self.sizes)
 
-    def by_size(self) -> Iterator[tuple[Array, Array]]:
-        """Positions (g,) and copied readings (g, size, c) of groups of one size, the largest first."""
+    def by_size(self, longest: int | None = None) -> Iterator[tuple[Array, Array]]:
+        """Positions (g,) and copied readings (g, size, c) of groups of one size, the largest first.
+
+        Groups are cut short at `longest` readings.
+        """
+        starts = self.starts
+        for size, members in _runs(self.sizes.clip(1, longest)):
+            for part in chunks(len(members), size * self.readings.shape[1]):
+                yield members[part], self._stretches(size)[starts[members[part]]]
+
+    def windows(self, length: int) -> Iterator[tuple[Array, Array]]:
+        """Positions (g,) of groups that are long enough, and (g, w, length, c) windows that cover each."""
+        starts = self.starts
+        for count, members in _runs(np.where(self.sizes < length, 0, -(-self.sizes // length))):
+            for part in chunks(len(members) if count else 0, count * length * self.readings.shape[1]):
+                some = members[part, None]
+                offsets = (self.sizes[some] - length) * np.arange(count) // max(count - 1, 1)
+                yield members[part], self._stretches(length)[starts[some] + offsets]
+
+    def _stretches(self, length: int) -> Array:
+        """A view of every run of `length` consecutive readings."""
         (count, width), (down, across) = self.readings.shape, self.readings.strides
-        order, starts = np.argsort(-self.sizes, kind="stable"), self.starts
-        for members in np.split(order, np.flatnonzero(np.diff(self.sizes[order])) + 1):
-            size = int(self.sizes[members[0]])
-            windows = as_strided(self.readings, (count - size + 1, size, width), (down, down, across))
-            for part in chunks(len(members), size * width):
-                yield members[part], windows[starts[members[part]]]
+        return as_strided(self.readings, (count - length + 1, length, width), (down, down, across))
 
     def select(self, keep: Array) -> "Groups":
         """The groups for which the booleans `keep` are set."""
@@ -76,3 +90,10 @@ class Groups:
                 steps = (window * self.sizes[:, None] // WINDOWS + np.arange(size)) % self.sizes[:, None]
                 chosen = shuffled[(starts[:, None] + steps).ravel()]
                 yield Groups(self.readings[chosen], np.full(len(self.sizes), size))
+
+
+def _runs(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, the largest first, and the positions that have it."""
+    order = np.argsort(-keys, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield int(keys[members[0]]), members

@@ -45,7 +45,7 @@ def test_errors_name_labelled_rows():
         SPACE.from_samples({"a": [1], "b": []})
     with pytest.raises(fr.FrechetError, match="row 'p1'"):
         SPACE.from_histograms(TABLE - 1, [0, 1, 2, 3])
-    with pytest.raises(fr.FrechetError, match="index of edges"):
+    with pytest.raises(fr.FrechetError, match="indexes of counts and edges"):
         SPACE.from_histograms(TABLE, pd.DataFrame(np.arange(12).reshape(3, 4), NAMES[::-1]))
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import frechetreg as fr
 
 GRID = np.array([0.11, 0.31, 0.52, 0.73, 0.93])
-SPACE = fr.Wasserstein(grid=GRID)
+SPACE = fr.Wasserstein(grid=GRID, correct_bias=False)
 
 
 def simulate(groups=24):
@@ -110,7 +110,7 @@ def test_dot_weights_and_clusters():
     assert_allclose(found.bse, expected.bse)
 
 
-@pytest.mark.parametrize(("space", "method"), [("spd", "cov"), ("correlation", "corr")])
+@pytest.mark.parametrize(("space", "method"), [("spd", "cov"), (fr.Correlation(correct_bias=False), "corr")])
 def test_groups_become_matrices(space, method):
     data = READINGS.assign(pulse=READINGS.pulse.where(np.arange(len(READINGS)) % 11 > 0))
     matrices = getattr(data.dropna().groupby("patient")[["glucose", "pulse"]], method)()

@@ -169,7 +169,8 @@ def test_resized_groups_do_not_depend_on_the_order_of_the_rows(rng):
 
 
 def test_a_coefficient_band_does_not_show_group_size_as_an_effect(rng):
-    results = fr.frechet_ols("a ~ x", readings(rng, [5, 100] * 60), "wasserstein", by="id").fit()
+    empirical = fr.Wasserstein(correct_bias=False)
+    results = fr.frechet_ols("a ~ x", readings(rng, [5, 100] * 60), empirical, by="id").fit()
     lower, upper = (edge.loc["x"] for edge in results.conf_band(alpha=0.001))
     assert results.tvalues.loc["x"].abs().max() > 6
     assert ((lower < 0) & (upper > 0)).all()

@@ -33,7 +33,7 @@ def test_distance_is_the_trapezoid_rule_on_a_grid_with_both_ends(rng):
 
 def test_distance_agrees_with_pot(rng):
     a, b = rng.normal(size=50), rng.exponential(size=20)
-    space = Wasserstein()
+    space = Wasserstein(correct_bias=False)
     distance = space.distance(*space.from_samples([a, b]))
     assert distance**2 == pytest.approx(ot.wasserstein_1d(a, b, p=2))
 

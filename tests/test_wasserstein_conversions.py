@@ -26,7 +26,7 @@ def resized(space, samples, size):
 def test_samples_give_numpys_inverted_cdf(rng, grid):
     samples = [rng.normal(size=size).round(1) for size in rng.permutation([*range(1, 220), 7, 7, 1000])]
     expected = [np.quantile(sample, grid, method="inverted_cdf") for sample in samples]
-    np.testing.assert_array_equal(Wasserstein(grid).from_samples(samples), expected)
+    np.testing.assert_array_equal(Wasserstein(grid, correct_bias=False).from_samples(samples), expected)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,9 @@ def test_samples_give_numpys_inverted_cdf(rng, grid):
     ],
 )
 def test_samples_in_any_container(samples):
-    np.testing.assert_array_equal(Wasserstein([0.1, 0.5, 0.9]).from_samples(samples), [[1, 2, 3], [5, 5, 5]])
+    np.testing.assert_array_equal(
+        Wasserstein([0.1, 0.5, 0.9], correct_bias=False).from_samples(samples), [[1, 2, 3], [5, 5, 5]]
+    )
 
 
 def test_samples_are_left_unsorted():
@@ -140,7 +142,7 @@ def test_density_errors_are_right_for_empirical_quantiles(rng):
 
 def test_the_steps_that_small_samples_leave_are_not_atoms():
     space, steps = Wasserstein().read(
-        Wasserstein().from_samples([stats.norm.ppf((np.arange(40) + 0.5) / 40)])
+        Wasserstein(correct_bias=False).from_samples([stats.norm.ppf((np.arange(40) + 0.5) / 40)])
     )
     support, density, _ = space.density_map(space.encode(steps)[0])
     np.testing.assert_allclose(density, stats.norm.pdf(support), atol=0.02)
@@ -155,7 +157,7 @@ def test_density_map_refuses_atoms_and_values_outside_the_fit():
 
 
 def test_resized_groups_average_over_every_subsample(rng):
-    space = Wasserstein(np.linspace(0, 1, 9))
+    space = Wasserstein(np.linspace(0, 1, 9), correct_bias=False)
     samples = [rng.exponential(size=size) for size in (4, 9, 5, 9, 11)]
     expected = [space.from_samples(list(combinations(sample, 4))).mean(axis=0) for sample in samples]
     np.testing.assert_allclose(resized(space, samples, 4), expected, rtol=1e-12)

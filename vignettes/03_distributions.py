@@ -60,13 +60,13 @@ results.plot_coefficients(["np.log1p(precip)", "weekend"])
 plt.show()
 
 # %% [markdown]
-# Each term has a curve of coefficients. A flat curve would shift all flights alike; rain's climbs from 0.4
-# minutes at the 10% level to 20.8 at the 90% level, so it stretches the right tail. The weekend's band is
+# Each term has a curve of coefficients. A flat curve would shift all flights alike; rain's climbs from 0.3
+# minutes at the 10% level to 21.3 at the 90% level, so it stretches the right tail. The weekend's band is
 # too wide in the tail to say the same. The bands are *simultaneous*: each holds its whole curve with 95%
 # confidence, so you may read it at whichever level catches your eye.
 #
 # A small sample's quantiles are biased by its size, and fewer flights leave at weekends. That alone could
-# pass for a weekend effect, so the p-values come from days brought to one size.
+# pass for a weekend effect, so each day's quantiles are corrected for its number of flights.
 #
 # ## Fits, bands and probabilities
 
@@ -85,8 +85,8 @@ print("prediction radius (min):", prediction.prediction_radius().round(1))
 # 23%. That describes the typical day, and is not a traveller's chance of such a wait: averaging quantiles
 # does not average probabilities. For the chance, regress each day's own share of long waits.
 #
-# The radii answer different questions, each at 95%. The *mean* wet day lies within 12.2 minutes of the fit,
-# in Wasserstein distance, and more data would shrink that. *One* wet day lies within 86 minutes, and
+# The radii answer different questions, each at 95%. The *mean* wet day lies within 12.3 minutes of the fit,
+# in Wasserstein distance, and more data would shrink that. *One* wet day lies within 92 minutes, and
 # more data would hardly change that. The grey curves that stray far outside the bands are therefore no
 # fault of the model.
 #
@@ -105,7 +105,7 @@ print(flights.groupby("date")["precip"].first().nlargest(2).round().to_string())
 
 # %% [markdown]
 # On 7 June 89 mm of rain fell, twice as much as on any other day, and delays were far below the line. That
-# day's Cook's distance is 2.06; with the logarithm none exceeds 0.08.
+# day's Cook's distance is 2.29; with the logarithm the largest is 0.10.
 #
 # **2.** At the 90% level, how much wider is the wet day's simultaneous band than its pointwise interval?
 
@@ -115,4 +115,4 @@ for name, (lower, upper) in {"pointwise": prediction.conf_int(), "band": predict
     print(f"{name}: {low:.0f} to {high:.0f}, width {high - low:.0f}")
 
 # %% [markdown]
-# It is 67 minutes wide against 48: the price of being right at all 19 levels at once.
+# It is 66 minutes wide against 49: the price of being right at all 19 levels at once.

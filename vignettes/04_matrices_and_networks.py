@@ -39,7 +39,7 @@ table = correlations.get_prediction({"daylight": [9, 15]}).summary_frame()
 print(table.xs("[temp_max, wind]", level="response").round(2))
 
 # %% [markdown]
-# In winter a windy day tends to be a mild one (correlation 0.20), and in summer a cool one (−0.23). Neither
+# In winter a windy day tends to be a mild one (correlation 0.19), and in summer a cool one (−0.24). Neither
 # interval holds 0.
 #
 # ## The metric is part of the model
@@ -62,7 +62,7 @@ print(pd.DataFrame(rows).T.abs().round(2))
 # The Frobenius fit is least squares on the entries. It estimates the expected covariance, but its straight
 # lines leave the space, and the fit stops at the edge: a singular matrix. The last two metrics work with
 # logarithms, so they never reach the edge; in exchange they estimate a geometric kind of mean, which is
-# smaller (7.03 against 8.76). Choose by what you want to estimate. R² cannot choose for you, since each
+# smaller (9.38 against 10.09). Choose by what you want to estimate. R² cannot choose for you, since each
 # metric has its own.
 #
 # ## A network for each day

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from frechetreg.arrays import Array, is_dask
 from frechetreg.exceptions import InputError
@@ -52,16 +53,20 @@ def gather(readings: Array, grouping: Grouping) -> Groups:
     if (codes[1:] >= codes[:-1]).all():
         edges = np.searchsorted(codes, np.arange(len(grouping.keys) + 1, dtype=codes.dtype))
         return Groups(readings.copy() if grouping.usable is None else readings, np.diff(edges))
-    order = np.argsort(codes, kind="stable")
-    return Groups(readings.take(order, axis=0), np.bincount(codes, minlength=len(grouping.keys)))
+    # Transposing a sparse matrix is a stable counting sort, which is faster than argsort and take.
+    index = np.int32 if len(codes) < 2**31 else np.int64
+    by_reading = readings[:, 0], codes.astype(index), np.arange(len(codes) + 1, dtype=index)
+    table = sparse.csc_array(by_reading, shape=(len(grouping.keys), len(codes))).tocsr()
+    gathered = table.data[:, None] if readings.shape[1] == 1 else readings.take(table.indices, axis=0)
+    return Groups(gathered, np.diff(table.indptr).astype(np.intp))
 
 
-def read_groups(space: Space, groups: Grouped, readings: Column) -> tuple[Space, Array]:
-    """The sized space and each group's entries."""
-    objects = groups.by_group(space.from_groups)
+def read_groups(space: Space, groups: Grouped, readings: Column) -> tuple[Space, Array, tuple[str, ...]]:
+    """The sized space, each group's entries, and notes on how they were estimated."""
+    objects, notes = space.estimate(groups)
     # The variables name the sides of a matrix, but not the levels of a quantile function.
     is_vector = isinstance(objects, np.ndarray) and objects.ndim == 2
-    return space.read(objects, None if is_vector else readings.labels)
+    return *space.read(objects, None if is_vector else readings.labels), notes
 
 
 def describe_groups(groups: Grouped, keys: list[Column], n: int) -> str:

@@ -74,9 +74,9 @@ def read_formula(
         selection.check_any_left()
         groups = groups if selection.dropped is None else groups.select(~selection.dropped)
         with selection.naming_rows():
-            sized, entries = read_groups(space, groups, readings)
+            sized, entries, estimated = read_groups(space, groups, readings)
             points = sized.encode(entries)
-        notes.append(describe_groups(groups, keys, table.n))
+        notes += [describe_groups(groups, keys, table.n), *estimated]
 
     kept = selection.kept
     columns = {name: column.take(kept) for name, column in columns.items()}

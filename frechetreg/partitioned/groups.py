@@ -86,8 +86,7 @@ def _batch_of(groups: Array, firsts: Array) -> Array:
 
 
 def _gathered(readings: Array, codes: Array, count: int, usable: Array | None = None) -> Groups:
-    # Narrow codes are sorted by radix.
-    return gather(readings, Grouping(codes.astype(np.min_scalar_type(count)), pd.RangeIndex(count), usable))
+    return gather(readings, Grouping(codes, pd.RangeIndex(count), usable))
 
 
 def _stacked(answers: Any) -> Any:

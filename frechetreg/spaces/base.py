@@ -34,7 +34,7 @@ from frechetreg.exceptions import (
     listing,
     warn,
 )
-from frechetreg.groups import Groups
+from frechetreg.groups import Grouped, Groups
 from frechetreg.spaces.differences import jacobians
 from frechetreg.spaces.labelled import count_axes, keeping_labels, positions, row_index, unlabelled
 
@@ -369,14 +369,22 @@ class Space(ABC):
         """(S,) response values, a fit's density there, and its (P, S) derivative in the coordinates."""
         raise UnavailableError(f"Fits in {self!r} have no density. Density bands need space='wasserstein'.")
 
+    def density_blur(self, anchor: Array, values: Array) -> Array:
+        """(2, S) how far below and above that log density the truth may be through bias alone."""
+        return np.zeros((2, len(values)))
+
     # ---- Long data
 
     def from_groups(self, groups: Groups) -> Any:
-        """A batch with one object for each group of readings. Unusable groups raise a `RowError`."""
+        """A batch with each group's own empirical object. Unusable groups raise a `RowError`."""
         raise InputError(
             f"{self!r} cannot build its objects from readings. Use by= with space='wasserstein', 'spd', "
             "'correlation' or 'gaussian', or aggregate the frame first."
         )
+
+    def estimate(self, groups: Grouped) -> tuple[Any, tuple[str, ...]]:
+        """The objects that the groups' readings were drawn from, and notes on how they were estimated."""
+        return groups.by_group(self.from_groups), ()
 
     def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
         """Points whose average is what each group would give on average with only `size` readings."""

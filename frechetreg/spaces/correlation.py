@@ -18,6 +18,7 @@ from frechetreg.spaces.matrices import (
     try_cholesky,
 )
 from frechetreg.spaces.rounding import RELATIVE_SLACK
+from frechetreg.spaces.spd_flat import nearest_semidefinite
 
 
 class Correlation(MatrixSpace, FlatSpace):
@@ -25,6 +26,12 @@ class Correlation(MatrixSpace, FlatSpace):
 
     A fit is the correlation matrix nearest to the weighted average, found by the Newton method of
     Qi and Sun (2006). Singular matrices are allowed. A diagonal of zeros is read as one of ones.
+
+    Parameters
+    ----------
+    correct_bias : bool
+        From readings, estimate each group's true matrix, free of the bias from its size. False keeps
+        the sample correlation, for groups that are whole populations.
 
     Examples
     --------
@@ -35,6 +42,12 @@ class Correlation(MatrixSpace, FlatSpace):
     """
 
     linear = True
+
+    def __init__(self, *, correct_bias: bool = True) -> None:
+        self.correct_bias = correct_bias
+
+    def __repr__(self) -> str:
+        return f"Correlation({'' if self.correct_bias else 'correct_bias=False'})"
 
     def encode(self, entries: Array) -> Array:
         matrices = as_matrices(entries).copy()
@@ -82,6 +95,12 @@ class Correlation(MatrixSpace, FlatSpace):
 
     def from_covariances(self, covariances: Array) -> Array:
         return standardised(covariances)[0].clip(-1, 1)
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        """r + r(1 − r²)/2(dof − 2), as in Olkin and Pratt (1958), made semidefinite."""
+        plain = self.from_covariances(covariances)
+        raised = plain + plain * (1 - plain**2) / (2 * max(dof - 2, 1))
+        return self.from_covariances(as_matrices(nearest_semidefinite(as_rows(raised))))
 
     def featured_entries(self, limit: int) -> Array:
         return pair_entries(self.shape[0], limit)

@@ -12,12 +12,12 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from frechetreg.arrays import Array, as_floats, refuse_nonfinite
 from frechetreg.exceptions import InputError, InputTypeError, RowError, listing, refuse_rows
 from frechetreg.groups import Groups
+from frechetreg.spaces.labelled import row_index
 from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
 
 # A hyphen after a digit or a letter, as in "5-9" or "age-5", is no minus sign.
 _NUMBER = re.compile(r"(?:(?<!\w)-)?(?:\d+\.?\d*|(?<!\w)\.\d+)(?:e[-+]\d+)?")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_CENSORED = re.compile(r"\s*(low?|hi(gh)?|[<>≤≥].+)\s*", re.IGNORECASE)
 
 
 def read_increasing(values: Any, name: str, fewest: int) -> Array:
@@ -142,13 +142,6 @@ def _readings(sample: Any) -> Array:
         array = np.asanyarray(sample)
     except ValueError:
         raise InputTypeError("A sample must be a flat list of numbers.") from None
-    if array.dtype.kind in "OU":
-        words = sorted({str(cell) for cell in array.flat if isinstance(cell, str)})
-        if censored := list(filter(_CENSORED.fullmatch, words)):
-            raise InputTypeError(
-                f"The samples hold censored readings, beyond the instrument's range: {listing(censored)}. "
-                "Replace each with the limit that it passed. Dropping them would cut off the tails."
-            )
     return as_floats(np.where(pd.isna(array), np.nan, array) if array.dtype == object else array, "A sample")
 
 
@@ -174,9 +167,9 @@ def read_masses(table: Any, name: str, positions: Any, edge_name: str, extra: in
             f"for each distribution, and two or more {edge_name} values, "
             f"{'one more than there are columns' if extra else 'one for each column'}."
         )
-    index, other = row_labels(table), row_labels(positions)
-    if index is not None and other is not None and not index.equals(other):
-        raise InputError(f"The index of {edge_name} differs from that of {name}. Align them with .loc.")
+    index = row_labels(table)
+    if row_labels(positions) is not None:
+        row_index([table, positions], f"{name} and {edge_name}")
     labels = table.index if isinstance(table, pd.Series) else getattr(table, "columns", ())
     if misplaced := misplaced_labels(labels):
         if not _names_positions(labels, edges, extra):

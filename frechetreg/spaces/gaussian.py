@@ -7,12 +7,13 @@ import numpy as np
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, refuse_rows
-from frechetreg.groups import Groups
-from frechetreg.spaces.bures import Bures
+from frechetreg.groups import Grouped, Groups
+from frechetreg.spaces.covariance_correction import true_moments
 from frechetreg.spaces.euclidean import Euclidean
 from frechetreg.spaces.labelled import count_axes, row_index, unlabelled
 from frechetreg.spaces.matrices import group_moments
 from frechetreg.spaces.product import Product
+from frechetreg.spaces.spd import BuresSPD
 
 
 class Moments(NamedTuple):
@@ -28,6 +29,12 @@ class Gaussian(Product):
     The squared distance is that of the means plus the Bures one of the covariances, which may be
     singular. Results are named pairs `.mean`, `.cov`. In one dimension, give (n,) means and variances.
 
+    Parameters
+    ----------
+    correct_bias : bool
+        From readings, estimate each group's true covariance, free of the bias from its size. False keeps
+        the sample covariance, for groups that are whole populations.
+
     Examples
     --------
     >>> Gaussian().mean(([0, 4], [1, 9]))
@@ -36,11 +43,12 @@ class Gaussian(Product):
 
     plot_kinds = ("ellipses",)
 
-    def __init__(self) -> None:
-        super().__init__(Euclidean(), Bures())
+    def __init__(self, *, correct_bias: bool = True) -> None:
+        super().__init__(Euclidean(), BuresSPD())
+        self.correct_bias = correct_bias
 
     def __repr__(self) -> str:
-        return "Gaussian()"
+        return f"Gaussian({'' if self.correct_bias else 'correct_bias=False'})"
 
     def describe(self) -> str:
         return (
@@ -76,6 +84,12 @@ class Gaussian(Product):
     def entry_names(self) -> list[Hashable]:
         sides = self.labels or range(self.parts[0].shape[0])
         return [*(f"mean[{side}]" for side in sides), *(f"cov{name}" for name in self.parts[1].entry_names())]
+
+    def estimate(self, groups: Grouped) -> tuple[Moments, tuple[str, ...]]:
+        if not self.correct_bias or groups.sizes.min() < 2:
+            return super().estimate(groups)
+        means, covariances, notes = true_moments(self.parts[1], groups)
+        return Moments(means, covariances), notes
 
     def from_groups(self, groups: Groups) -> Moments:
         refuse_rows(

@@ -7,7 +7,7 @@ import numpy as np
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, refuse_rows
-from frechetreg.groups import Groups
+from frechetreg.groups import Grouped, Groups
 from frechetreg.spaces.base import Space, Spread
 from frechetreg.spaces.eigen import eigen, is_graded, resolved_eigen
 from frechetreg.spaces.rounding import RELATIVE_SLACK, absolute_slack, may_be_saved, saved_gaps
@@ -241,13 +241,18 @@ def group_moments(groups: Groups) -> tuple[Array, Array]:
     width = groups.readings.shape[1]
     means, covariances = np.empty((len(groups.sizes), width)), np.empty((len(groups.sizes), width, width))
     for members, readings in groups.by_size():
-        # Measured from the first reading, a constant column has a variance of exactly 0.
-        first, size = readings[:, :1].copy(), readings.shape[1]
-        readings -= first
-        shift = np.full((1, size), 1 / size) @ readings
-        readings -= shift
-        means[members], covariances[members] = (first + shift)[:, 0], readings.mT @ readings / (size - 1)
-    return means, symmetrised(covariances)
+        means[members], covariances[members] = centre(readings)
+    return means, covariances
+
+
+def centre(readings: Array) -> tuple[Array, Array]:
+    """Centre (g, size, c) readings in place, and give their means and sample covariances."""
+    # Measured from the first reading, a constant column has a variance of exactly 0.
+    first, size = readings[:, :1].copy(), readings.shape[1]
+    readings -= first
+    shift = np.full((1, size), 1 / size) @ readings
+    readings -= shift
+    return (first + shift)[:, 0], symmetrised(readings.mT @ readings / (size - 1))
 
 
 class MatrixSpace(Space):
@@ -257,6 +262,9 @@ class MatrixSpace(Space):
     plot_kinds = ("heatmaps", "ellipses")
     #: Singular matrices are outside the space.
     definite: ClassVar[bool] = False
+    #: The metric averages variances as this power of them, or as logarithms for 0.
+    exponent: float = 1
+    correct_bias = True
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         space, entries = super().read(objects, labels)
@@ -286,7 +294,20 @@ class MatrixSpace(Space):
         upper[diagonal] = variance + reach * np.expm1(capped) / capped
         return lower, upper
 
+    def estimate(self, groups: Grouped) -> tuple[Any, tuple[str, ...]]:
+        from frechetreg.spaces.covariance_correction import true_moments
+
+        return true_moments(self, groups)[1:] if self.correct_bias else super().estimate(groups)
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        """Objects that average to the true one, for usable sample covariances of normal readings."""
+        return covariances
+
     def from_groups(self, groups: Groups) -> Array:
+        return self.from_covariances(self.usable_moments(groups)[1])
+
+    def usable_moments(self, groups: Groups) -> tuple[Array, Array]:
+        """Each group's means and sample covariance. Groups that give no object are refused."""
         width = groups.readings.shape[1]
         fewest = self.fewest_readings(width)
         other = " or use metric='frobenius', 'power' or 'bures'" if fewest > 2 else ""
@@ -296,14 +317,14 @@ class MatrixSpace(Space):
             f"Drop or merge those groups{other}.",
             "group",
         )
-        covariances = group_moments(groups)[1]
+        means, covariances = group_moments(groups)
         refuse_rows(
             self.unusable(covariances),
             f"{self!r} cannot use readings that are constant{' or collinear' if self.definite else ''}",
             f"Drop those groups or that variable{other}.",
             "group",
         )
-        return self.from_covariances(covariances)
+        return means, covariances
 
     def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
         whole = group_moments(groups)[1]

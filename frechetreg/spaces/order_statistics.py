@@ -12,7 +12,7 @@ from frechetreg.groups import Groups
 def empirical_quantiles(groups: Groups, levels: Array) -> Array:
     """(G, M) quantiles of each group, as NumPy's method "inverted_cdf" gives them."""
     quantiles = np.empty((len(groups.sizes), len(levels)))
-    for members, readings in _sorted_groups(groups):
+    for members, readings in sorted_groups(groups):
         quantiles[members] = readings[:, _ranks(readings.shape[1], levels)]
     return quantiles
 
@@ -20,7 +20,7 @@ def empirical_quantiles(groups: Groups, levels: Array) -> Array:
 def subsample_quantiles(groups: Groups, levels: Array, size: int) -> Array:
     """(G, M) mean of the empirical quantiles over all subsamples of `size` readings from each group."""
     ranks, columns = np.unique(_ranks(size, levels), return_inverse=True)
-    blocks = list(_sorted_groups(groups))
+    blocks = list(sorted_groups(groups))
     expected = np.empty((len(groups.sizes), len(ranks)))
     for part in chunks(len(ranks), int(groups.sizes.max()) - size + 1, 2**17):
         law = None
@@ -75,7 +75,8 @@ def _ranks(size: int, levels: Array) -> Array:
     return np.maximum(np.ceil(size * levels).astype(int) - 1, 0)
 
 
-def _sorted_groups(groups: Groups) -> Iterator[tuple[Array, Array]]:
+def sorted_groups(groups: Groups) -> Iterator[tuple[Array, Array]]:
+    """Positions (g,) and sorted readings (g, size) of groups of one size."""
     for members, readings in groups.by_size():
         block = readings[:, :, 0]
         block.sort(axis=1)

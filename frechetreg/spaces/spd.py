@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, check_choice
 from frechetreg.spaces import spd_flat
 from frechetreg.spaces.affine_invariant import AffineInvariant
 from frechetreg.spaces.bures import Bures
-from frechetreg.spaces.matrices import MatrixSpace
+from frechetreg.spaces.covariance_bias import log_determinant_shortfall, unbiased_factors, unbiased_powers
+from frechetreg.spaces.matrices import MatrixSpace, as_matrices, as_rows
 
 
 class SPD(MatrixSpace):
@@ -23,6 +25,9 @@ class SPD(MatrixSpace):
         "affine_invariant" and "bures" are curved: they iterate, and have no coefficients.
     alpha : float, optional
         The positive exponent of the "power" metric, 0.5 by default.
+    correct_bias : bool
+        From readings, estimate each group's true matrix, free of the bias from its size. False keeps
+        the sample covariance, for groups that are whole populations.
 
     Examples
     --------
@@ -36,14 +41,16 @@ class SPD(MatrixSpace):
 
     metric: str
 
-    def __new__(cls, metric: str = "frobenius", alpha: float | None = None) -> Self:
+    def __new__(cls, metric: str = "frobenius", *settings: Any, **named: Any) -> Self:
         # Each metric is a subclass that brings its geometry. Copies and pickles name that subclass.
         if cls is not SPD:
             return super().__new__(cls)
         check_choice("metric", metric, _BY_METRIC)
         return super().__new__(_BY_METRIC[metric])
 
-    def __init__(self, metric: str = "frobenius", alpha: float | None = None) -> None:
+    def __init__(
+        self, metric: str = "frobenius", alpha: float | None = None, *, correct_bias: bool = True
+    ) -> None:
         if self.metric != "power" and alpha is not None:
             raise InputError(f"alpha is the exponent of metric='power'. Leave it out for metric={metric!r}.")
         if self.metric == "power":
@@ -54,10 +61,13 @@ class SPD(MatrixSpace):
                     "metric='log_euclidean'."
                 )
         self.alpha: Any = alpha
+        self.correct_bias = correct_bias
+        if alpha is not None:
+            self.exponent = alpha
 
     def __repr__(self) -> str:
         exponent = "" if self.alpha is None else f", alpha={float(self.alpha):g}"
-        return f"SPD(metric={self.metric!r}{exponent})"
+        return f"SPD(metric={self.metric!r}{exponent}{'' if self.correct_bias else ', correct_bias=False'})"
 
 
 class FrobeniusSPD(SPD, spd_flat.Frobenius):
@@ -67,25 +77,51 @@ class FrobeniusSPD(SPD, spd_flat.Frobenius):
 class PowerSPD(SPD, spd_flat.Power):
     metric = "power"
 
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_powers(covariances, 1 / dof, self.alpha)
+
 
 class LogEuclideanSPD(SPD, spd_flat.LogEuclidean):
     metric = "log_euclidean"
+    exponent = 0
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        # With this in place of 1/dof, the log determinant is exactly unbiased.
+        side = covariances.shape[-1]
+        return unbiased_powers(covariances, 2 * log_determinant_shortfall(dof, side) / (side**2 + side), 0)
 
 
 class CholeskySPD(SPD, spd_flat.Cholesky):
     metric = "cholesky"
+    exponent = 0.5
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_factors(as_matrices(self.encode(as_rows(covariances))), dof, log_diagonal=False)
 
 
 class LogCholeskySPD(SPD, spd_flat.LogCholesky):
     metric = "log_cholesky"
+    exponent = 0
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_factors(np.linalg.cholesky(covariances), dof, log_diagonal=True)
 
 
 class AffineInvariantSPD(SPD, AffineInvariant):
     metric = "affine_invariant"
+    exponent = 0
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        side = covariances.shape[-1]
+        return covariances * np.exp(log_determinant_shortfall(dof, side) / side)
 
 
 class BuresSPD(SPD, Bures):
     metric = "bures"
+    exponent = 0.5
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_powers(covariances, 1 / dof, 0.5, degree=2)
 
 
 _BY_METRIC: dict[str, Any] = {space.metric: space for space in SPD.__subclasses__()}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from frechetreg.arrays import Array, check_size, refuse_nonfinite
 from frechetreg.exceptions import InputError, InputTypeError, RowError
-from frechetreg.groups import Groups
+from frechetreg.groups import Grouped, Groups
 from frechetreg.spaces.base import FlatSpace, Spread
 from frechetreg.spaces.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
 from frechetreg.spaces.distribution_input import (
@@ -25,7 +25,7 @@ from frechetreg.spaces.distribution_input import (
 )
 from frechetreg.spaces.isotonic import decreasing_rows, project_rows
 from frechetreg.spaces.order_statistics import empirical_quantiles, subsample_quantiles
-from frechetreg.spaces.smooth_density import linearised_density
+from frechetreg.spaces.smooth_density import blur_allowance, linearised_density
 
 DEFAULT_LEVELS = 100
 
@@ -40,10 +40,13 @@ class Wasserstein(FlatSpace):
         builds the quantiles itself.
     lower, upper : float, optional
         Bounds on the variable. The data must respect them, and every fit does.
+    correct_bias : bool
+        From readings, estimate each group's true distribution, free of the bias from its size. False keeps
+        the empirical quantiles (NumPy's "inverted_cdf"), for groups that are whole populations.
 
     Examples
     --------
-    >>> space = Wasserstein(grid=[0.25, 0.5, 0.75], lower=0)
+    >>> space = Wasserstein(grid=[0.25, 0.5, 0.75], lower=0, correct_bias=False)
     >>> quantiles = space.from_samples([[0, 1, 2, 3], [4, 5, 9]])
     >>> quantiles
     array([[0., 1., 2.],
@@ -55,12 +58,19 @@ class Wasserstein(FlatSpace):
     linear = True
     plot_kinds = ("distributions", "quantiles", "densities")
 
-    def __init__(self, grid: Any = None, lower: float | None = None, upper: float | None = None) -> None:
+    def __init__(
+        self,
+        grid: Any = None,
+        lower: float | None = None,
+        upper: float | None = None,
+        *,
+        correct_bias: bool = True,
+    ) -> None:
         self.grid = None if grid is None else read_grid(grid)
         for name, bound in (("lower", lower), ("upper", upper)):
             if bound is not None and not isinstance(bound, Real):
                 raise InputTypeError(f"{name} must be a number or None, not {bound!r}.")
-        self.lower, self.upper = lower, upper
+        self.lower, self.upper, self.correct_bias = lower, upper, correct_bias
         if not self._bounds[0] < self._bounds[1]:
             raise InputError(f"lower={lower} must be less than upper={upper}. Use None for no bound.")
         self._cells = None if self.grid is None else _cells(self.grid)
@@ -73,6 +83,8 @@ class Wasserstein(FlatSpace):
         ]
         if self.grid is not None:
             shown.insert(0, f"grid=<{len(self.grid)} levels, {self.grid[0]:g} to {self.grid[-1]:g}>")
+        if not self.correct_bias:
+            shown.append("correct_bias=False")
         return f"Wasserstein({', '.join(shown)})"
 
     @property
@@ -89,7 +101,9 @@ class Wasserstein(FlatSpace):
     # ---- Into quantiles
 
     def from_samples(self, samples: Any) -> Any:
-        """Empirical quantiles (NumPy's "inverted_cdf") of samples of any sizes.
+        """Quantiles of the distributions behind samples of any sizes, exactly as `by=` finds them.
+
+        The samples inform each other's corrections, so convert together all that you will compare.
 
         Parameters
         ----------
@@ -101,7 +115,8 @@ class Wasserstein(FlatSpace):
         (n, M) array, or a DataFrame that keeps the rows' labels
         """
         groups, index = read_samples(samples)
-        return self._labelled(self.from_groups(groups), index)
+        with naming(index):
+            return self._labelled(self.estimate(groups)[0], index)
 
     def from_densities(self, densities: Any, support: Any) -> Any:
         """Quantiles of densities that are linear between the support points and 0 outside them.
@@ -140,13 +155,27 @@ class Wasserstein(FlatSpace):
     def _labelled(self, quantiles: Array, index: pd.Index | None) -> Any:
         return labelled(quantiles, index, self.levels.round(12))
 
+    def estimate(self, groups: Grouped) -> tuple[Array, tuple[str, ...]]:
+        # It loads scipy.special, which a model of given quantiles does not need.
+        from frechetreg.spaces.quantile_correction import true_quantiles
+
+        if not self.correct_bias:
+            return super().estimate(groups)
+        return true_quantiles(groups, self._checked, self.levels, self._bounds)
+
     def from_groups(self, groups: Groups) -> Array:
+        return empirical_quantiles(self._checked(groups), self.levels)
+
+    def _checked(self, groups: Groups) -> Groups:
         if groups.readings.shape[1] != 1:
             raise InputError(
                 f"{self!r} builds each distribution from one column of readings, not "
                 f"{groups.readings.shape[1]}. Use one column, or space='gaussian' for several."
             )
-        return empirical_quantiles(groups, self.levels)
+        if self.lower is not None or self.upper is not None:
+            ends = (end.reduceat(groups.readings, groups.starts) for end in (np.minimum, np.maximum))
+            self._validated(np.hstack(list(ends)))
+        return groups
 
     def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
         yield subsample_quantiles(groups, self.levels, size) * self.coordinate_scale()
@@ -212,6 +241,9 @@ class Wasserstein(FlatSpace):
         quantiles = self.decode(anchor[None].copy())[0]
         values, density, jacobian = linearised_density(quantiles, self.levels, self._bounds, values)
         return values, density, jacobian / np.reshape(self.coordinate_scale(), (-1, 1))
+
+    def density_blur(self, anchor: Array, values: Array) -> Array:
+        return blur_allowance(self.decode(anchor[None].copy())[0], self.levels, values)
 
     # ---- The space
 
