@@ -1,4 +1,7 @@
-"""Time and peak memory of each feature as n or q grows tenfold: python benchmarks/scaling.py [word ...]"""
+"""Time and peak memory as a job grows: python benchmarks/scaling.py [word ...]
+
+The first table is for rows and responses; the second for predictors, levels and clusters.
+"""
 
 import sys
 import time
@@ -59,6 +62,27 @@ JOBS = {
 }
 
 
+DESIGN_ROWS = 4000
+#: Predictors, levels of a factor, and clusters; as many levels as clusters are the clusters' own dummies.
+DESIGNS = [(20, 1, 400), (200, 1, 400), (200, 1, 2000), (1, 50, 40), (1, 500, 40), (1, 50, 50), (1, 500, 500)]
+COVARIANCES = {
+    **{name: {} for name in ("robust", "cluster", "HAC", "HC3", "CR1", "nonrobust")},
+    "HAC, 5 lags": {"maxlags": 5},
+    "bootstrap": {"n_resamples": 99},
+}
+
+
+def summary_of_design(label, predictors, levels, clusters):
+    rng, rows = np.random.default_rng(0), np.arange(DESIGN_ROWS)
+    frame = pd.DataFrame(rng.normal(size=(DESIGN_ROWS, 10 + predictors))).add_prefix("x")
+    frame = frame.rename(columns={f"x{j}": f"y{j}" for j in range(10)}).assign(g=rows * levels // DESIGN_ROWS)
+    model = fr.frechet_ols('cols("y*") ~ cols("x*")' + " + C(g)" * (levels > 1), frame)
+    groups = frame.g if levels == clusters else rng.permutation(rows % clusters)
+    name = label.partition(",")[0]
+    options = {"groups": groups} if name in ("cluster", "CR1") else COVARIANCES[label]
+    return lambda: model.fit(cov_type=name, cov_kwds=options).summary(), model.exog.nbytes
+
+
 def measure(job, input_bytes):
     tracemalloc.start()
     job()
@@ -66,11 +90,11 @@ def measure(job, input_bytes):
     tracemalloc.stop()
     times = []
     while sum(times) < 0.3:
-        start = time.perf_counter()
+        start = time.process_time()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     # A small input's peak is all fixed buffers, so only large ones get a ratio.
-    return f"{1000 * min(times):,.0f}" + (f" ({peak / input_bytes:.1f}×)" if input_bytes > 10**7 else "")
+    return f"{1000 * min(times):,.0f}" + (f" ({peak / input_bytes:.1f}×)" if input_bytes > 5e6 else "")
 
 
 def main():
@@ -82,6 +106,12 @@ def main():
             prepare(*inputs[0])()  # Imports stay out of the figures.
             cells = [measure(prepare(x, y), x.nbytes + y.nbytes) for x, y in inputs]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    header = " | ".join(", ".join(map(str, size)) for size in DESIGNS)
+    print(f"\n| Summary | {header} |\n|---|{'--:|' * len(DESIGNS)}")
+    for label in COVARIANCES:
+        if all(word in f"design {label}" for word in sys.argv[1:]):
+            cells = [measure(*summary_of_design(label, *size)) for size in DESIGNS]
+            print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,11 +29,11 @@ class FormulaError(InputError):
     """A formula cannot be read or evaluated."""
 
 
-class UnavailableError(FrechetError, ValueError):
-    """The quantity asked for has no valid answer for this fit."""
+class UnavailableError(FrechetError, ValueError, AttributeError):
+    """The quantity asked for has no valid answer for this fit, so `hasattr` says that there is none."""
 
 
-class SizeError(FrechetError, ValueError):
+class SizeError(UnavailableError):
     """A request is past a documented size limit."""
 
 

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from frechetreg.arrays import Array, chunks, progress
+from frechetreg.events import event_sizes
 from frechetreg.rows import BLOCK_CELLS, Block, Rows
 from frechetreg.spaces.base import MAXITER, TOL, Means, Space
 from frechetreg.weights.base import WeightRule
@@ -93,14 +94,9 @@ class Sample:
         return self.record(self.barycentres(weights[None] / weights.sum()))
 
     @cached_property
-    def point_totals(self) -> Array:
-        return self.rows.reduce(lambda block: block.points.sum(axis=0))
-
-    @cached_property
-    def typical_weight(self) -> float:
-        """Σw² / Σw."""
-        squares, total = self.rows.reduce(lambda b: (b.raw_weights @ b.raw_weights, b.raw_weights.sum()))
-        return squares / total
+    def event_sizes(self) -> Array:
+        """(dim,) how far one event lies from the other rows, in the coordinates that are mostly one value."""
+        return self.space.event_sizes(self._first_rows.points[:1], event_sizes(self.rows))
 
     def squared_distances(self, anchors: Array, block: Block) -> Array:
         """From the block's responses to one fit, or to one each."""

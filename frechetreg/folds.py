@@ -24,6 +24,7 @@ class Folds:
     labels : (n,) groups, which a count of folds keeps whole; on Dask they are fetched only when needed
     gap : a count of folds holds out consecutive rows, and trains on none within `gap` rows of them
     seed : for shuffling rows or groups into a count of folds
+    in_order : False if the rows were sorted out of the data's order, so that no gap can be kept
     """
 
     n: int
@@ -31,10 +32,17 @@ class Folds:
     labels: Any = None
     gap: int | None = None
     seed: Any = 0
+    in_order: bool = True
 
     def __post_init__(self) -> None:
         if self.gap is not None:
             check_count("gap", self.gap, 0)
+        # Of scikit-learn's splitters, only the one for series has a gap.
+        if not self.in_order and (self.gap is not None or hasattr(self.cv, "gap")):
+            raise InputError(
+                "The rows must be in time order, but by= sorts its text keys into another order than the "
+                "data has. Group by dates, periods or numbers, such as data['day'].dt.to_period('M')."
+            )
         if self.cv is None:
             return
         if isinstance(self.cv, Integral):
@@ -81,9 +89,8 @@ class Folds:
         # Listed pairs would not respect new groups or a new gap.
         if cv is None and not (self.listed and (labels is not None or gap not in (None, self.gap))):
             cv = self.cv
-        return Folds(
-            self.n, cv, self.labels if labels is None else labels, self.gap if gap is None else gap, seed
-        )
+        labels, gap = self.labels if labels is None else labels, self.gap if gap is None else gap
+        return Folds(self.n, cv, labels, gap, seed, self.in_order)
 
     def within(self, positions: Array) -> "Folds":
         """Folds of the same kind among some of the rows, for tuning inside a training set."""

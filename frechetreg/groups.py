@@ -5,13 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 from numpy.lib.stride_tricks import as_strided
 
 from frechetreg.arrays import Array, chunks, starts_of
-
-#: Subsamples are evenly spaced windows on a few shuffles of each group.
-SHUFFLES, WINDOWS = 3, 24
 
 
 class Grouped(Protocol):
@@ -68,28 +64,6 @@ class Groups:
 
     def by_group(self, function: Callable[["Groups"], Any]) -> Any:
         return function(self)
-
-    def subsamples(self, size: int) -> Iterator["Groups"]:
-        """Many draws of `size` readings from each group, which together use its readings about equally.
-
-        A group's own values seed its draws, so neither the order of the rows nor the other groups matter.
-        """
-        group, starts = np.repeat(np.arange(len(self.sizes), dtype=np.uint64), self.sizes), self.starts
-
-        def order_by(hashes: Array) -> Array:
-            return np.argsort(group << np.uint64(32) | hashes >> np.uint64(32))
-
-        hashes = pd.util.hash_pandas_object(pd.DataFrame(self.readings), index=False).to_numpy()
-        canonical = order_by(hashes)
-        keys = np.repeat(np.add.reduceat(hashes, starts) - starts.astype(np.uint64), self.sizes)
-        keys += np.arange(len(keys), dtype=np.uint64)
-        for _ in range(SHUFFLES):
-            keys = pd.util.hash_array(keys)
-            shuffled = canonical[order_by(keys)]
-            for window in range(WINDOWS):
-                steps = (window * self.sizes[:, None] // WINDOWS + np.arange(size)) % self.sizes[:, None]
-                chosen = shuffled[(starts[:, None] + steps).ravel()]
-                yield Groups(self.readings[chosen], np.full(len(self.sizes), size))
 
 
 def _runs(keys: Array) -> Iterator[tuple[int, Array]]:

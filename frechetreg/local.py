@@ -108,7 +108,7 @@ class FrechetLocal(Model):
     def fit(
         self,
         *,
-        cov_type: str = "HC3",
+        cov_type: str = "robust",
         cov_kwds: dict[str, Any] | None = None,
         tol: float = TOL,
         maxiter: int = MAXITER,
@@ -122,7 +122,7 @@ class FrechetLocal(Model):
         Parameters
         ----------
         cov_type : str
-            "HC0" to "HC3", "cluster", "HAC" or "bootstrap".
+            "robust", "cluster", "HAC", "HC0" to "HC3", "CR1" or "bootstrap".
         cov_kwds : dict, optional
             As in `FrechetOLS.fit`. Clusters are the default `groups`, and HAC's lags the default `gap`.
         tol, maxiter
@@ -136,14 +136,14 @@ class FrechetLocal(Model):
         """
         kind, name, options = choose_covariance(cov_type, cov_kwds)
         if kind.pooled or kind.fixed_weights:
-            raise InputError(f"cov_type={name!r} is for global fits. Use 'HC3'.")
+            raise InputError(f"cov_type={name!r} is for global fits. Use 'robust'.")
         clusters = self._take_clusters(options)
         sample = self._sample(tol, maxiter, clusters)
         block = sample.coordinates.whole("A local fit")
         design = GlobalRule.design_of(block)
         if len(block) <= design.rank:
             raise InputError(f"A local fit needs more than {design.rank} rows here; there are {len(block)}.")
-        covariance = kind(name, options, sample.rows, design)
+        covariance = kind(name, options, sample.rows, design.rank)
 
         given = self._validation | self._aligned({"cv": cv, "groups": groups, "gap": gap, "seed": seed})
         labels = given.get("groups")

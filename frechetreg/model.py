@@ -107,12 +107,8 @@ class Model:
     ) -> Folds:
         """Folds that respect the covariance's clusters and lags, unless `labels` or `gap` is given."""
         gap = covariance.maxlags if gap is None else gap
-        if gap is not None and not self.data.in_order:
-            raise InputError(
-                "The rows must be in time order, but by= sorts its text keys into another order than the "
-                "data has. Group by dates, periods or numbers, such as data['day'].dt.to_period('M')."
-            )
-        return Folds(len(self.data.rows), cv, clusters if labels is None else labels, gap, seed)
+        labels = clusters if labels is None else labels
+        return Folds(len(self.data.rows), cv, labels, gap, seed, self.data.in_order)
 
 
 def warn_of_idle_groups() -> None:
@@ -153,7 +149,7 @@ class FrechetOLS(Model):
         *,
         tau: float | str | None = None,
         eps: float | None = None,
-        cov_type: str = "HC3",
+        cov_type: str = "robust",
         cov_kwds: dict[str, Any] | None = None,
         tol: float = TOL,
         maxiter: int = MAXITER,
@@ -173,10 +169,11 @@ class FrechetOLS(Model):
         eps : float, optional
             Added to each of Θ's singular values; by default 1e-8/σ₁.
         cov_type : str
-            "HC0" to "HC3", "cluster", "HAC", "bootstrap", "nonrobust" or "fixed_weights".
+            "robust", "cluster" or "HAC", which hold their level in small samples; or the textbook's
+            "HC0" to "HC3", "CR1", "HAC" with `maxlags`, "nonrobust", "bootstrap" or "fixed_weights".
         cov_kwds : dict, optional
-            `groups` for "cluster"; `maxlags` for "HAC"; `groups`, `n_resamples`, `seed` and `n_jobs`
-            for "bootstrap".
+            `groups` for "cluster" and "CR1"; `maxlags` for "HAC"; `groups`, `n_resamples`, `seed` and
+            `n_jobs` for "bootstrap".
         tol, maxiter
             When the solver stops, in a curved space.
         cv, groups, gap, seed
@@ -191,7 +188,7 @@ class FrechetOLS(Model):
         tau, eps = _threshold(method, tau, eps)
         kind, name, options = choose_covariance(cov_type, cov_kwds)
         if kind.pooled and not (self.space.flat and method == "global"):
-            raise InputError("cov_type='nonrobust' needs a flat space and method='global'. Use 'HC3'.")
+            raise InputError("cov_type='nonrobust' needs a flat space and method='global'. Use 'robust'.")
         clusters = self._take_clusters(options)
         sample = self._sample(tol, maxiter, clusters)
 
@@ -204,7 +201,7 @@ class FrechetOLS(Model):
             )
         if len(sample) == 1:
             raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
-        covariance = kind(name, options, sample.rows, design)
+        covariance = kind(name, options, sample.rows, design.rank)
         folds = self._folds(covariance, clusters, cv, self.data.labels(groups), gap, seed)
         if groups is not None and clusters is None and tau is not None:
             warn_of_idle_groups()
@@ -265,7 +262,7 @@ class FrechetOLS(Model):
         terms = self.data.predictors.terms
         recipe = Recipe.checked(method, terms, alpha=alpha, n_components=n_components, budget=budget)
         kind = FrisoResults if method == "friso" else RegularizedResults
-        folds = Folds(len(self.data.rows), cv, self.data.labels(groups), gap, seed)
+        folds = Folds(len(self.data.rows), cv, self.data.labels(groups), gap, seed, self.data.in_order)
         return kind(self, self._sample(tol, maxiter), recipe, folds)
 
     def friso_path(self, budgets: Any, *, maxiter: int = MAXITER) -> FrisoPath:

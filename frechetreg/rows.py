@@ -4,6 +4,7 @@ Fits and covariances are sums over blocks, so the same kernels serve memory and 
 """
 
 import functools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,20 +20,21 @@ Total = TypeVar("Total")
 BLOCK_CELLS = 2**16
 MIN_BLOCK_ROWS = 32
 
-# The sizes of the even spreads that a fit asks for.
-#: For a first guess at the data's centre and scale.
+#: An even spread of this many rows gives a first guess at the data's centre and scale.
 PILOT_ROWS = 256
-#: Sign flips, and the estimate of the errors' dimension, use at most this many rows or clusters.
-MAX_UNITS = 500
-#: For ruling out rows of leverage 1.
-PROBE_ROWS = 2048
+
+
+def each_array(function: Callable[..., Any], *nests: Any) -> Any:
+    """`function` of the matching members of some nests of tuples, nested alike."""
+    if not isinstance(nests[0], tuple):
+        return function(*nests)
+    members = (each_array(function, *matching) for matching in zip(*nests, strict=True))
+    return getattr(nests[0], "_make", tuple)(members)
 
 
 def add(first: Any, second: Any) -> Any:
-    """Sum of two arrays, or of two nests of tuples of arrays."""
-    if isinstance(first, tuple):
-        return tuple(map(add, first, second))
-    return first + second
+    """Sum of two arrays, or of two nests of tuples of arrays. Lists are joined."""
+    return each_array(operator.add, first, second)
 
 
 def spaced_positions(n: int, count: int) -> Array:
@@ -51,6 +53,12 @@ class Rows(ABC):
         self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
     ) -> Total:
         """Apply `kernel` to every non-empty block and merge the answers, keeping their order."""
+
+    def reduce_by_cluster(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        """The same in any order, with blocks that split as few clusters as they can."""
+        return self.reduce(kernel, merge)
 
     @abstractmethod
     def take(self, positions: Any) -> "Block":
@@ -108,6 +116,11 @@ class Block(Rows):
         """Case weights, ones if none were given."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def roots(self) -> Array | None:
+        """(1, n) square roots of the case weights, or None."""
+        return None if self.weights is None else np.sqrt(self.weights)[None]
+
     def weighted(self, values: Array) -> Array:
         """(n, ·) values times the raw case weights."""
         return values if self.weights is None else values * self.weights[:, None]
@@ -123,13 +136,27 @@ class Block(Rows):
     def reduce(
         self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
     ) -> Total:
-        width = self.exog.shape[1] + self.points.shape[1]
-        # Blocks fit in cache, but hold enough rows to outweigh the m × m totals that they add to.
-        least = max(MIN_BLOCK_ROWS, 2 * self.exog.shape[1])
-        parts = chunks(len(self), width, max(BLOCK_CELLS, least * width))
+        parts = self._parts
         if len(parts) == 1:
             return kernel(self)
         return functools.reduce(merge, (kernel(self.take(part)) for part in parts))
+
+    def reduce_by_cluster(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        if self.clusters is None or len(self._parts) == 1:
+            return self.reduce(kernel, merge)
+        order = np.argsort(self.clusters, kind="stable")
+        codes = self.clusters[order]
+        cuts = np.unique(np.searchsorted(codes, codes[[part.start for part in self._parts]]))
+        return functools.reduce(merge, (kernel(self.take(rows)) for rows in np.split(order, cuts[1:])))
+
+    @property
+    def _parts(self) -> list[slice]:
+        width = self.exog.shape[1] + self.points.shape[1]
+        # Blocks fit in cache, but hold enough rows to outweigh the m × m totals that they add to.
+        least = max(MIN_BLOCK_ROWS, 2 * self.exog.shape[1])
+        return chunks(len(self), width, max(BLOCK_CELLS, least * width))
 
     def take(self, positions: Any) -> "Block":
         return Block(*(None if field is None else field[positions] for field in vars(self).values()))  # type: ignore[arg-type]

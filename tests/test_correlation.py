@@ -6,7 +6,6 @@ import frechetreg as fr
 from frechetreg.exceptions import ConvergenceWarning, RowError
 from frechetreg.groups import Groups
 from frechetreg.spaces import Correlation, dual
-from frechetreg.spaces.base import Spread
 
 
 def targets(rng, count, side, reach=1):
@@ -86,8 +85,8 @@ def test_a_singular_matrix_saved_to_four_decimals_is_accepted(rng):
 
 
 def test_intervals_surround_the_projected_fit_and_stay_in_range():
-    spread = Spread(np.array([[0, 0.1, 0.1, 0]]), np.array([[2.0]]), None, None, 10)
-    lower, upper = Correlation().interval(np.array([[1, 1.5, 1.5, 1]]), spread)
+    half_width = 2 * np.array([[0, 0.1, 0.1, 0]])
+    lower, upper = Correlation().interval(np.array([[1, 1.5, 1.5, 1]]), half_width)
     np.testing.assert_allclose([lower[0], upper[0]], [[1, 0.8, 0.8, 1], [1, 1, 1, 1]])
 
 

@@ -256,7 +256,6 @@ def test_nothing_gathers_the_rows_unasked():
         lambda: model.fit(cov_type="HAC"),
         lambda: model.fit(cov_type="bootstrap"),
         model.fit_regularized,
-        results.conf_band,
         results.cv_error,
         results.get_influence,
         results.get_prediction,

@@ -168,13 +168,11 @@ def test_an_incomplete_new_row_is_nan_in_its_place():
 
 @pytest.mark.parametrize("given", [str, lambda name: DUPLICATED[name], lambda name: list(DUPLICATED[name])])
 def test_weights_and_clusters_stay_aligned_under_a_duplicate_index(given):
-    options = {"cov_type": "cluster"}
-    results = fr.frechet_ols("y1 ~ x", DUPLICATED, weights=given("w")).fit(
-        cov_kwds={"groups": given("firm")}, **options
-    )
+    model = fr.frechet_ols("y1 ~ x", DUPLICATED, weights=given("w"))
+    results = model.fit(cov_type="CR1", cov_kwds={"groups": given("firm")})
     kept = DUPLICATED.dropna().query("w > 0")
     expected = smf.wls("y1 ~ x", kept.reset_index(), weights=kept.w.to_numpy()).fit(
-        cov_kwds={"groups": kept.firm.to_numpy()}, **options
+        cov_type="cluster", cov_kwds={"groups": kept.firm.to_numpy()}
     )
     assert_array_equal(results.fittedvalues.index, kept.index)
     assert_allclose(results.params.y1, expected.params)

@@ -6,7 +6,6 @@ from scipy import stats
 import frechetreg as fr
 from frechetreg.exceptions import InputError, RowError
 from frechetreg.spaces import Labels
-from frechetreg.spaces.base import Spread
 
 
 def test_fit_is_clipped_least_squares(rng):
@@ -29,20 +28,20 @@ def test_other_codes_are_refused_by_row(bad):
         Labels().mean([[0, 1], [1, bad]])
 
 
-@pytest.mark.parametrize("ones", [0, 1, 4, 36, 40])
-def test_a_rare_label_gets_wilsons_interval(ones):
-    spread = Spread(
-        np.array([[0.01]]), np.array([[stats.norm.ppf(0.975)]]), np.array([[40]]), np.array([ones]), 40
+def test_intervals_for_a_rare_label_cover_at_every_rate():
+    fits = [fr.FrechetOLS(np.arange(200) < ones, None, "labels").fit() for ones in range(60)]
+    lower, upper = np.array([fit.get_prediction([[]]).conf_int() for fit in fits])[:, :, 0, 0].T
+    rates = np.linspace(0.001, 0.15, 300)[:, None]
+    coverage = (stats.binom.pmf(np.arange(60), 200, rates) * ((lower <= rates) & (rates <= upper))).sum(
+        axis=1
     )
-    expected = stats.binomtest(ones, 40).proportion_ci(method="wilson")
-    np.testing.assert_allclose(
-        np.ravel(Labels().interval(np.array([[ones / 40]]), spread)), expected, atol=1e-15
-    )
+    assert coverage.min() > 0.92
+    assert 0.935 < coverage.mean() < 0.965
 
 
 def test_a_common_label_has_both_edges_clipped():
-    spread = Spread(np.full((1, 2), 0.1), np.array([[2.0]]), np.array([[40]]), np.array([5, 35]), 40)
-    lower, upper = Labels().interval(np.array([[-0.05, 0.9]]), spread)
+    half_width = 2 * np.full((1, 2), 0.1)
+    lower, upper = Labels().interval(np.array([[-0.05, 0.9]]), half_width)
     np.testing.assert_allclose([lower[0], upper[0]], [[0, 0.7], [0.15, 1]])
 
 

@@ -25,7 +25,7 @@ def test_agrees_with_r(reference):
     close = {"atol": case["tolerance"], "rtol": 0}
     assert_allclose(model.fit().params, expected["coef"], **close)
     assert_allclose(model.fit().predict(case["xout"]), expected["predictions"], **close)
-    assert_allclose(model.fit().cov_params(), expected["vcov_hc3"], **close)
+    assert_allclose(model.fit(cov_type="HC3").cov_params(), expected["vcov_hc3"], **close)
     assert_allclose(model.fit(cov_type="HC0").cov_params(), expected["vcov_hc0"], **close)
 
 
@@ -39,8 +39,8 @@ def test_predictions_agree_with_r(reference, name):
 
 COVARIANCES = [
     *((name, None) for name in ("nonrobust", "HC0", "HC1", "HC2", "HC3")),
-    ("cluster", {"groups": np.arange(90) % 13}),
-    ("cluster", {"groups": np.arange(90) // 4, "use_correction": False}),
+    ("CR1", {"groups": np.arange(90) % 13}),
+    ("CR1", {"groups": np.arange(90) // 4, "use_correction": False}),
     ("HAC", {"maxlags": 3}),
     ("HAC", {"maxlags": 7, "use_correction": True}),
 ]
@@ -54,7 +54,10 @@ def test_agrees_with_statsmodels(data, rng, cov_type, cov_kwds, weighted):
     ours = fr.FrechetOLS(y, x, weights=weights).fit(cov_type=cov_type, cov_kwds=cov_kwds)
     for j in range(2):
         model = sm.WLS(y[:, j], sm.add_constant(x), weights if weighted else 1)
-        theirs, own = model.fit(cov_type=cov_type, cov_kwds=cov_kwds, use_t=True), slice(4 * j, 4 * j + 4)
+        theirs, own = (
+            model.fit(cov_type=cov_type.replace("CR1", "cluster"), cov_kwds=cov_kwds, use_t=True),
+            slice(4 * j, 4 * j + 4),
+        )
         for name in ("params", "bse", "tvalues", "pvalues", "fittedvalues", "resid"):
             assert_allclose(getattr(ours, name)[:, j], getattr(theirs, name), rtol=1e-9)
         assert_allclose(ours.conf_int(0.1)[own], theirs.conf_int(0.1), rtol=1e-9)
@@ -75,9 +78,11 @@ def test_agrees_with_statsmodels(data, rng, cov_type, cov_kwds, weighted):
 def test_many_blocks_of_rows_give_the_same_answer(rng):
     x, groups = rng.normal(size=(30_000, 6)), rng.integers(4000, size=30_000)
     y = x[:, 0] + rng.normal(size=30_000) * np.exp(x[:, 1] / 2)
-    for options in ({"cov_type": "HC3"}, {"cov_type": "cluster", "cov_kwds": {"groups": groups}}):
-        expected = sm.OLS(y, sm.add_constant(x)).fit(**options).bse
-        assert_allclose(fr.FrechetOLS(y, x).fit(**options).bse[:, 0], expected, rtol=1e-9)
+    for ours, theirs, options in [("robust", "HC3", None), ("CR1", "cluster", {"groups": groups})]:
+        expected = sm.OLS(y, sm.add_constant(x)).fit(cov_type=theirs, cov_kwds=options).bse
+        assert_allclose(
+            fr.FrechetOLS(y, x).fit(cov_type=ours, cov_kwds=options).bse[:, 0], expected, rtol=1e-9
+        )
 
 
 def test_one_response_has_statsmodels_fit_and_diagnostics(data):

@@ -68,13 +68,15 @@ def test_every_space(case, rng):
         assert (frame.mean_ci_lower <= frame.mean_ci_upper).all()
 
 
-@pytest.mark.parametrize("cov_type", ["HC0", "HC3", "cluster"])
+@pytest.mark.parametrize("cov_type", ["HC0", "HC3", "CR1"])
 def test_errors_are_those_of_the_local_quadratic(rng, cov_type):
     (y, x), weights, groups = wave(rng), rng.uniform(0.5, 2, 80), np.arange(80) // 4
-    options = {"groups": groups, "use_correction": False} if cov_type == "cluster" else None
+    options = {"groups": groups, "use_correction": False} if cov_type == "CR1" else None
     u = x[:, 0] - 0.3
     design, mass = np.vander(u, 3, increasing=True), weights * stats.norm.pdf(u / 0.15)
-    expected = sm.WLS(y[:, 0], design, mass).fit(cov_type=cov_type, cov_kwds=options)
+    expected = sm.WLS(y[:, 0], design, mass).fit(
+        cov_type=cov_type.replace("CR1", "cluster"), cov_kwds=options
+    )
     results = fr.FrechetLocal(y, x, bandwidth=0.15, weights=weights).fit(cov_type=cov_type, cov_kwds=options)
     prediction = results.get_prediction([[0.3]])
     assert prediction.se_mean[0, 0] == pytest.approx(expected.bse[0])

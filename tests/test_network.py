@@ -7,7 +7,6 @@ from scipy.spatial.distance import squareform
 import frechetreg as fr
 from frechetreg.exceptions import RowError
 from frechetreg.spaces import Network
-from frechetreg.spaces.base import Spread
 
 
 def graphs(rng, count, nodes, density=0.5):
@@ -62,8 +61,8 @@ def test_departures_from_saving_to_four_decimals_are_accepted():
 
 
 def test_intervals_surround_the_projected_fit_and_stay_nonnegative():
-    spread = Spread(np.array([[0, 0.1, 0.1, 0]]), np.array([[2.0]]), None, None, 10)
-    lower, upper = Network().interval(np.array([[-1.0, 1, 1, -1]]), spread)
+    half_width = 2 * np.array([[0, 0.1, 0.1, 0]])
+    lower, upper = Network().interval(np.array([[-1.0, 1, 1, -1]]), half_width)
     np.testing.assert_allclose([lower[0], upper[0]], [[0, 0, 0, 0], [0, 0.2, 0.2, 0]])
 
 

@@ -134,10 +134,15 @@ def test_a_contrast_of_a_row_with_itself_is_zero(rng, cov_type):
     assert_allclose([edge[0] for edge in (*contrast.conf_int(), *contrast.conf_band())], 0, atol=1e-9)
 
 
-def test_a_ball_for_a_label_that_never_occurs_reaches_wilsons_limit(rng):
-    prediction = fr.FrechetOLS(np.zeros((100, 1)), None, "labels").fit().get_prediction()
-    square = stats.t.isf(0.025, 99) ** 2
-    assert_allclose(prediction.confidence_radius(), square / (100 + square))
+@pytest.mark.parametrize("other", ["euclidean", "sphere"])
+def test_a_ball_for_a_label_that_never_occurs_reaches_the_exact_limit(other):
+    labels, limit = np.zeros((100, 1)), stats.binomtest(0, 100).proportion_ci().high
+    for y, space in [
+        (labels, "labels"),
+        ((labels, np.tile([1.0, 0], (100, 1))), fr.Product("labels", other)),
+    ]:
+        radius = fr.FrechetOLS(y, None, space).fit().get_prediction([[]]).confidence_radius()
+        assert limit < radius[0] < 1.15 * limit
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.model_selection import TimeSeriesSplit
 from space_cases import directions
 from statsmodels.stats.anova import anova_lm
 
@@ -78,36 +79,41 @@ def test_compare_test_is_the_term_test_however_the_smaller_model_is_written(fram
         full.compare_test(fr.frechet_ols("y1 ~ x", frame).fit())
 
 
-def test_the_curved_statistic_is_the_explained_sum_of_squares(rng):
-    x = rng.normal(size=(50, 1))
-    model = fr.FrechetOLS(directions(x[:, 0], rng), x, "sphere")
-    results = model.fit()
-    explained = np.sum(np.arccos(results.fittedvalues @ results.frechet_mean) ** 2)
-    assert_allclose(results.global_test().statistic, explained)
-    assert_allclose(model.fit("multilabel").global_test().statistic, explained)
-    assert results.global_test().pvalue < 1e-4
+def test_curved_statistics_are_falls_in_residual_squares(rng):
+    x = rng.normal(size=(50, 2))
+    angles = 0.3 * x[:, 0] + 0.2 * rng.normal(size=50)
+    model, flat = (
+        fr.FrechetOLS(np.c_[np.cos(angles), np.sin(angles)], x, "sphere"),
+        fr.FrechetOLS(angles, x).fit(),
+    )
+    for results in (model.fit(), model.fit("denoised", tau=1e9)):
+        assert_allclose(results.global_test().statistic, flat.global_test().statistic)
+        assert_allclose(results.anova(), flat.anova(), rtol=1e-6)
+    results = fr.FrechetOLS(directions(x[:, 0], rng), x, "sphere").fit()
+    assert_allclose(results.global_test().statistic, 50 * results.frechet_variance - results.ssr)
+    assert "carried to the Fréchet mean" in " ".join(str(results.summary()).split())
 
 
-@pytest.mark.parametrize("n", [40, 700])
-def test_rank_pvalues_follow_their_definition(rng, n):
-    x = rng.normal(size=(n, 4))
-    y = x[:, :1] * 4 / np.sqrt(n) + rng.normal(size=(n, 3)) * np.exp(x[:, 1:2] / 2)
-    basis = np.linalg.qr(np.c_[np.ones(n), x])[0]
-    left, _, right = np.linalg.svd(basis[:, 1:].T @ y)
-    for k, pvalue in enumerate(fr.FrechetOLS(y, x).fit().theta.rank_pvalues):
-        tested, rest = basis[:, 1:] @ left[:, k:], y @ right[k:].T
-        residuals = rest - basis @ (basis.T @ rest)
-        variances, shares = (residuals**2).sum(1) / (1 - (basis**2).sum(1)), (tested**2).sum(1)
-        some = residuals[np.linspace(0, n - 1, min(n, 500)).astype(int)]
-        pairs, norms, floor = ~np.eye(len(some), dtype=bool), (some**2).sum(1), 5 / (n - 5) / (n - 1)
-        cosine = np.square(some @ some.T)[pairs].sum() / np.outer(norms, norms)[pairs].sum()
-        d = max(1, (1 - floor) / (cosine - floor))
-        shrunk = (d * variances + 2 * variances.mean()) / (d + 2)
-        df_num = d * (shares @ shrunk) ** 2 / np.square(tested.T * shrunk @ tested).sum()
-        df_den = d * (n - 5) / n * (shares @ shrunk) ** 2 / np.square(shares * shrunk).sum()
-        assert_allclose(
-            pvalue, stats.f.sf(np.square(tested.T @ rest).sum() / (shares @ variances), df_num, df_den)
-        )
+def test_the_statistic_from_distances_is_gowers(rng):
+    x, y = rng.normal(size=(40, 2)), rng.poisson(2, (40, 6))
+    results = fr.FrechetOLS(list(y), x, fr.Metric(lambda a, b: np.abs(a - b).sum())).fit()
+    centring = np.eye(40) - 1 / 40
+    gower = -centring @ np.abs(y[:, None] - y).sum(axis=2) ** 2 @ centring / 2
+    both, second = (centring @ part @ np.linalg.pinv(centring @ part) for part in (x, x[:, 1:]))
+    assert_allclose(results.anova().statistic["x1"], np.trace((both - second) @ gower))
+
+
+def test_rank_pvalues_approach_the_canonical_correlation_test(rng):
+    x = rng.normal(size=(5000, 4))
+    y = (x[:, :1] * [1, 0, 0] + x[:, 1:2] * [0, 0.04, 0] + rng.normal(size=(5000, 3))) @ rng.normal(
+        size=(3, 3)
+    )
+    frames = [np.linalg.qr(part - part.mean(axis=0))[0] for part in (x, y * [1e-6, 1, 1e6])]
+    squares = np.linalg.svd(frames[0].T @ frames[1], compute_uv=False) ** 2
+    expected = [stats.chi2.sf(5000 * squares[k:].sum(), (4 - k) * (3 - k)) for k in range(3)]
+    assert_allclose(
+        fr.FrechetOLS(y * [1e-6, 1, 1e6], x).fit().theta.rank_pvalues, expected, rtol=0.1, atol=0.005
+    )
 
 
 def test_dependent_rows_cannot_be_permuted(frame):
@@ -137,7 +143,6 @@ def test_group_size_is_not_mistaken_for_an_effect(rng, left, space):
     ]
     # At a true level of 5%, four or more of 12 reject with probability 0.002.
     assert sum(results.global_test().pvalue < 0.05 for results in fits) < 4
-    assert "k = 5" in str(fits[0].summary())
 
 
 def test_one_tiny_group_does_not_cost_the_power_against_a_change_of_shape(rng):
@@ -159,21 +164,13 @@ def test_a_test_is_labelled_by_what_it_assumes(rng):
         assert model.fit(cov_type=name, cov_kwds=options).global_test().method == f"analytic, {label}"
 
 
-def test_resized_groups_do_not_depend_on_the_order_of_the_rows(rng):
+def test_groups_do_not_depend_on_the_order_of_the_rows(rng):
     long = readings(rng, rng.integers(8, 20, 30))
     pvalues = [
         fr.frechet_ols("a + b ~ x", rows, fr.SPD("log_euclidean"), by="id").fit().global_test().pvalue
         for rows in (long, long.sample(frac=1, random_state=rng))
     ]
     assert_allclose(*pvalues)
-
-
-def test_a_coefficient_band_does_not_show_group_size_as_an_effect(rng):
-    empirical = fr.Wasserstein(correct_bias=False)
-    results = fr.frechet_ols("a ~ x", readings(rng, [5, 100] * 60), empirical, by="id").fit()
-    lower, upper = (edge.loc["x"] for edge in results.conf_band(alpha=0.001))
-    assert results.tvalues.loc["x"].abs().max() > 6
-    assert ((lower < 0) & (upper > 0)).all()
 
 
 def test_hac_refuses_groups_whose_text_keys_lose_the_time_order(rng):
@@ -190,15 +187,24 @@ def test_hac_refuses_groups_whose_text_keys_lose_the_time_order(rng):
         fr.frechet_ols("a ~ x", long, "wasserstein")
 
 
+def test_no_fold_with_a_gap_follows_text_keys_out_of_time_order(rng):
+    long = readings(rng, [4] * 30)
+    model = fr.frechet_ols("a ~ x", long, "wasserstein", by=long.id.map("t{}".format))
+    results = model.fit()
+    for call in (
+        lambda: model.fit_regularized(gap=2),
+        lambda: results.cv_error(gap=2),
+        lambda: results.cv_error(cv=TimeSeriesSplit()),
+        lambda: fr.compare_fits({"": results}, gap=0),
+        lambda: results.get_prediction({"x": [0]}).prediction_radius(gap=2),
+    ):
+        with pytest.raises(fr.FrechetError, match="time order"):
+            call()
+
+
 def test_the_rank_test_ignores_the_predictors_units(frame):
     x, y = frame[["x", "z"]].to_numpy(), frame[["y1", "y2"]].to_numpy()
     assert_allclose(*(fr.FrechetOLS(y, x * units).fit().theta.rank_pvalues for units in (1, [1e-10, 1e10])))
-
-
-def test_the_summary_says_when_few_clusters_carry_a_slope(frame):
-    for groups, few in [("unit", False), (frame.unit // 5, True)]:
-        results = fr.frechet_ols("y1 ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": groups})
-        assert ("Few clusters" in str(results.summary())) == few
 
 
 def test_sign_flips_match_the_moments_of_the_whole_quadratic_form(rng):

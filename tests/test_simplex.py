@@ -6,7 +6,7 @@ from space_cases import shares
 
 from frechetreg.exceptions import FrechetError
 from frechetreg.spaces import Simplex, Sphere
-from frechetreg.spaces.base import MAXITER, TOL, Spread
+from frechetreg.spaces.base import MAXITER, TOL
 
 both = pytest.mark.parametrize("metric", ["sqrt", "aitchison"])
 
@@ -48,9 +48,7 @@ def test_a_share_fitted_at_zero_still_has_an_interval():
     anchors = space.barycentres(points, weights, TOL, MAXITER).anchors
     changes = space.differential(anchors, space.log(anchors, points[None]))
     se = np.linalg.norm(changes, axis=1)
-    lower, upper = space.interval(
-        anchors, Spread(se, np.full((1, 1), 2.0), np.ones((1, 1)), points.sum(0), 2)
-    )
+    lower, upper = space.interval(anchors, 2 * se)
     assert_allclose(space.decode(anchors), [[0, 1]])
     assert lower[0, 0] == 0 < upper[0, 0] <= 1
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from space_cases import CASES, NUMERIC_CASES
 
 from frechetreg.exceptions import FrechetError
-from frechetreg.spaces.base import MAXITER, TOL, Spread
+from frechetreg.spaces.base import MAXITER, TOL
 
 N = 24
 every_space = pytest.mark.parametrize("case", CASES, ids=str)
@@ -155,10 +155,8 @@ def test_transport_keeps_lengths_and_reverses_the_way_there(case):
 def test_intervals_hold_the_fit(case):
     problem = Problem(case, queries=(-3, 0, 3))
     fits = problem.space.decode(problem.anchors.copy())
-    spread = Spread(
-        np.full(fits.shape, 0.05), np.full((3, 1), 2.0), np.full((3, 1), N), problem.points.sum(0), N
-    )
-    lower, upper = problem.space.interval(problem.anchors, spread)
+    half_width = 2 * np.full(fits.shape, 0.05)
+    lower, upper = problem.space.interval(problem.anchors, half_width)
     assert (lower <= fits + 1e-12).all()
     assert (fits <= upper + 1e-12).all()
     assert (upper - lower)[1].max() > 0.1

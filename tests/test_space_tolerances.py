@@ -44,7 +44,7 @@ class Stretched(HalfPlane):
         (fr.Metric(math.dist), vectors),
         (HalfPlane(), half_plane),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_rsquared_has_no_units(rng, space, draw, unit):
     x = rng.normal(size=30)
@@ -60,7 +60,7 @@ def test_a_huge_constant_adds_nothing_to_rsquared(rng):
     assert both.rsquared == pytest.approx(fit(y, x, HalfPlane()).rsquared)
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", CASES, ids=lambda value: getattr(value, "__name__", str(value)))
 def test_identical_objects_are_fitted_exactly(case, rng):
     x = rng.normal(size=8)
     assert fit(case.take(case.draw(x, rng), np.zeros(8, int)), x, case.space).rsquared == 1
@@ -94,7 +94,11 @@ def test_a_users_flat_space_gets_the_delta_method_in_mixed_units(rng, unit, offs
 
 
 @pytest.mark.parametrize("metric", ["frobenius", "power", "cholesky", "bures", *DEFINITE])
-@pytest.mark.parametrize("sds", [[0.01, 1, 1e6], [1e12, 0.01, 1], [1, 1e8, 1e8, 1, 0.01, 1]], ids=str)
+@pytest.mark.parametrize(
+    "sds",
+    [[0.01, 1, 1e6], [1e12, 0.01, 1], [1, 1e8, 1e8, 1, 0.01, 1]],
+    ids=lambda value: getattr(value, "__name__", str(value)),
+)
 def test_a_small_variable_survives_beside_a_large_one(rng, metric, sds):
     matrix = covariances(np.zeros(1), rng, len(sds))[0]
     mean = fr.SPD(metric).mean([in_units(matrix, sds)] * 3)

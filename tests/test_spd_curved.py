@@ -6,7 +6,6 @@ from scipy.stats import ortho_group
 from space_cases import covariances
 
 from frechetreg.exceptions import ConvergenceWarning, FrechetError
-from frechetreg.groups import Groups
 from frechetreg.spaces import SPD
 from frechetreg.spaces.base import MAXITER, TOL
 
@@ -163,14 +162,3 @@ def test_invalid_matrices_are_refused_by_row():
         AFFINE.mean([np.eye(2), np.ones((2, 2))])
     with pytest.raises(FrechetError, match="semidefinite in row 1"):
         BURES.mean([np.eye(2), [[1, 2], [2, 1]]])
-
-
-def test_resized_groups_have_the_bias_of_small_groups(rng):
-    space = AFFINE.read(np.eye(2)[None])[0]
-    large, small = (Groups(rng.normal(size=(400 * size, 2)), np.full(400, size)) for size in (40, 5))
-    resized = np.mean(list(space.resized_groups(large, 5)), axis=0).reshape(-1, 2, 2)
-    log_determinants = [
-        np.linalg.slogdet(matrices)[1].mean() for matrices in (resized, space.from_groups(small))
-    ]
-    # ψ(2) + ψ(3/2) − 2 log 2 for five readings, against −0.08 for forty.
-    assert_allclose(log_determinants, -0.927, atol=0.2)

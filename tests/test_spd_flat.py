@@ -12,7 +12,6 @@ import frechetreg as fr
 from frechetreg.exceptions import InputError, RowError, UnavailableError
 from frechetreg.groups import Groups
 from frechetreg.spaces import SPD, as_space
-from frechetreg.spaces.base import Spread
 
 SEMIDEFINITE = ["frobenius", "power", "cholesky"]
 DEFINITE = ["log_euclidean", "log_cholesky"]
@@ -168,11 +167,11 @@ def test_singular_matrices_are_refused_by_the_log_metrics(rng, metric):
 
 def test_intervals_put_variances_on_the_log_scale():
     space, entries = SPD("log_euclidean").read([[[4, 1], [1, 2]]])
-    spread = Spread(np.ones((1, 4)), np.array([[2.0]]), None, None, 10)
-    lower, upper = space.interval(space.encode(entries), spread)
+    half_width = 2 * np.ones((1, 4))
+    lower, upper = space.interval(space.encode(entries), half_width)
     np.testing.assert_allclose(lower, [[4 * np.exp(-0.5), -1, -1, 2 * np.exp(-1)]])
     np.testing.assert_allclose(upper, [[4 * np.exp(0.5), 3, 3, 2 * np.exp(1)]])
-    lower, upper = SPD().interval(np.array([[-1.0, 0, 0, 0]]), spread)
+    lower, upper = SPD().interval(np.array([[-1.0, 0, 0, 0]]), half_width)
     assert lower[0, 0] == 0
     assert 2 < upper[0, 0] < 10
 
@@ -195,12 +194,11 @@ def test_a_group_too_small_for_its_metric_is_named(rng, metric, fewest):
         SPD(metric).from_groups(groups)
 
 
-def test_tied_readings_spoil_a_group_but_not_its_subsamples():
+def test_tied_readings_spoil_a_group():
     readings = np.array([[0, 0], [0, 0], [0, 0], [1, 0], [0, 1], [0.1, 1], [0.1, 2], [0.1, 4]])
     space = SPD("log_cholesky")
     with pytest.raises(RowError, match="constant or collinear in group 1"):
         space.from_groups(Groups(readings, np.array([5, 3])))
-    assert np.isfinite(list(space.resized_groups(Groups(readings[:5], np.array([5])), 3))).all()
 
 
 @pytest.mark.parametrize("metric", [*FLAT, "affine_invariant", "bures"])

@@ -8,7 +8,7 @@ from space_cases import directions
 
 from frechetreg.exceptions import ConvergenceWarning, FrechetError
 from frechetreg.spaces import Sphere
-from frechetreg.spaces.base import MAXITER, TOL, Spread
+from frechetreg.spaces.base import MAXITER, TOL
 
 SPHERE = Sphere()
 
@@ -125,6 +125,7 @@ def test_latitude_and_longitude():
         Sphere.from_latlon(0, 361)
 
 
-def test_intervals_stay_within_the_components_range():
-    spread = Spread(np.full((1, 2), 0.6), np.full((1, 1), 2.0), np.ones((1, 1)), np.zeros(2), 1)
-    assert_allclose(SPHERE.interval(np.array([[1.0, 0.0]]), spread), [[[-0.2, -1]], [[1, 1]]])
+def test_intervals_are_the_components_range_over_an_arc():
+    angle = np.array([[0.1, 0.1 - np.pi / 2]])
+    edges = SPHERE.interval(np.cos(angle), 0.3 * np.abs(np.sin(angle)))
+    assert_allclose(edges, [[[np.cos(0.4), np.sin(-0.2)]], [[1, np.sin(0.4)]]])

@@ -7,7 +7,6 @@ from scipy import optimize, stats
 import frechetreg as fr
 from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.spaces import Wasserstein
-from frechetreg.spaces.base import Spread
 
 UNEVEN = np.array([0, 0.05, 0.3, 0.35, 0.6, 0.9, 1])
 UNEVEN_WIDTHS = np.array([0.025, 0.15, 0.15, 0.15, 0.275, 0.2, 0.05])
@@ -86,8 +85,8 @@ def test_coefficients_are_in_the_units_of_the_data(rng):
 
 def test_interval_projects_both_edges_of_the_unprojected_fit():
     space, curve = Wasserstein(lower=0).read([[-1.0, 3, 2, 4]])
-    spread = Spread(np.array([[1.0, 0.5, 0.5, 0.5]]), np.array([[2.0]]), None, None, 10)
-    lower, upper = space.interval(curve * space.coordinate_scale(), spread)
+    half_width = 2 * np.array([[1.0, 0.5, 0.5, 0.5]])
+    lower, upper = space.interval(curve * space.coordinate_scale(), half_width)
     np.testing.assert_allclose([lower[0], upper[0]], [[0, 1.5, 1.5, 3], [1, 3.5, 3.5, 5]])
 
 

@@ -1,5 +1,3 @@
-from itertools import combinations
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,11 +13,6 @@ NORMAL = stats.norm.ppf(MIDPOINTS)
 
 def as_groups(samples):
     return Groups(np.concatenate(samples)[:, None], np.array([len(sample) for sample in samples]))
-
-
-def resized(space, samples, size):
-    (points,) = space.resized_groups(as_groups(samples), size)
-    return space.from_coordinates(points)
 
 
 @pytest.mark.parametrize("grid", [MIDPOINTS, np.linspace(0, 1, 101), np.arange(1, 30) / 30])
@@ -154,22 +147,6 @@ def test_density_map_refuses_atoms_and_values_outside_the_fit():
         space.density_map(quantiles[0] * space.coordinate_scale())
     with pytest.raises(InputError, match="inside that range"):
         space.density_map((quantiles[0] + 5) * space.coordinate_scale(), [5, 50])
-
-
-def test_resized_groups_average_over_every_subsample(rng):
-    space = Wasserstein(np.linspace(0, 1, 9), correct_bias=False)
-    samples = [rng.exponential(size=size) for size in (4, 9, 5, 9, 11)]
-    expected = [space.from_samples(list(combinations(sample, 4))).mean(axis=0) for sample in samples]
-    np.testing.assert_allclose(resized(space, samples, 4), expected, rtol=1e-12)
-
-
-@pytest.mark.parametrize("size", [1, 10, 2000])
-def test_resized_groups_of_very_different_sizes(size):
-    # The r-th smallest of k numbers drawn from 1..n has mean r(n + 1)/(k + 1).
-    counts = np.array([2000, 2001, 2100, 2500, 4000, 30000])
-    ranks = np.quantile(np.arange(1, size + 1), MIDPOINTS, method="inverted_cdf")
-    found = resized(Wasserstein(), [np.arange(count, 0.0, -1) for count in counts], size)
-    np.testing.assert_allclose(found, np.outer(counts + 1, ranks) / (size + 1), rtol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -151,4 +151,4 @@ print(report(classical, "n").round(3))
 
 # %% [markdown]
 # They are too small, and cover under 90% in the larger samples. The rows with the most leverage are also the
-# noisiest, which the sandwich notices and a pooled variance cannot. That is why `"HC3"` is the default.
+# noisiest, which the sandwich notices and a pooled variance cannot. That is why the default is a sandwich.

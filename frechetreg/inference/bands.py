@@ -1,18 +1,18 @@
-"""Simultaneous bands and joint confidence balls, from the influence on one estimate at a time."""
+"""Critical values that cover all entries of an estimate at once."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from frechetreg.arrays import Array, chunks, squared_norms
-from frechetreg.inference import reference
-from frechetreg.inference.clusters import cluster_sums
-from frechetreg.inference.covariance import Covariance
-from frechetreg.inference.scores import Scores
-from frechetreg.inference.units import UnitScores, seam_inflation, stretches
-from frechetreg.rows import BLOCK_CELLS, MAX_UNITS
+from frechetreg.inference import scores
+from frechetreg.inference.dependence import Dependence
+from frechetreg.inference.influence import Estimates
+from frechetreg.inference.units import Units
+from frechetreg.rows import BLOCK_CELLS
 
 DRAWS = 10_000
 #: An expansion is not to be trusted with more than this share of the critical value.
@@ -21,79 +21,72 @@ MAX_WIDENING = 0.75
 COSTLY_DRAWS = 2e9
 
 
-@dataclass(frozen=True)
-class Noise:
-    """What one estimate's influences say about its error.
+class ErrorShape(NamedTuple):
+    """The joint distribution of one estimate's errors.
 
     Attributes
     ----------
-    root : (units, D), with rootᵀ root proportional to the covariance
-    df : degrees of freedom of each entry's variance
-    skew, kurtosis : mean squared skewness and mean excess kurtosis of the entries' errors
+    covariance : (D, D) of the entries, or if there are fewer units than entries their (units, D) scores
+    skew, kurtosis : (D,) squared skewness and excess kurtosis of each entry's error
     """
 
-    root: Array
-    df: float
-    skew: float = 0.0
-    kurtosis: float = 0.0
+    covariance: Array
+    is_root: bool
+    skew: Array
+    kurtosis: Array
 
-    @classmethod
-    def of(cls, scores: Scores, covariance: Covariance) -> "Noise":
-        """From the scores of a single estimate."""
-        if covariance.pooled:
-            return cls(scores.vectors[0], covariance.df_resid)
-        if not covariance.independent:
-            units = unit_scores(scores, covariance)
-            return cls(units.root, units.df, *_shape(np.ones(len(units.root)), units.root))
-        inflation = 1 / scores.slack
-        hat = scores.hat[0] * inflation
-        df = reference.variance_df(hat**2, hat[:, None] * scores.basis)
-        skew, kurtosis = _shape(scores.multipliers[0], scores.vectors[0])
-        if not np.array_equal(scores.multipliers, scores.hat):
-            # Influences that are more than weight times residual have heavier tails than the design implies.
-            df = min(df, 2 / (kurtosis + 2 / len(hat)))
-        return cls(scores.scaled(inflation).product()[0], df, skew, kurtosis)
-
-    def critical_value(self, alpha: float, seed: int | None) -> float:
-        """What the largest |t| among the entries stays below with probability 1 − alpha; each, if no seed."""
-        level = alpha if seed is None else entry_level(self.root, alpha, seed)
+    def critical_values(self, live: Array, df: Array, alpha: float, seed: int) -> Array:
+        """What the |t| of all `live` entries stay below with probability 1 − alpha, each on its own df."""
+        variances = squared_norms(self.covariance.T) if self.is_root else self.covariance.diagonal()
+        varies = live & (variances > 0)
+        # Entries that show no noise can still miss, and nothing ties them to the others.
+        quiet = np.count_nonzero(live) - np.count_nonzero(varies)
+        level = 1 / (_independent_tests(self._correlation_root(varies, variances), alpha, seed) + quiet or 1)
+        skew, kurtosis = (max(part[varies].mean(), 0) if varies.any() else 0 for part in self[2:])
         # Skewed errors fatten the far tails of t ratios. This is their Cornish–Fisher term (Hall 1992).
-        square = scipy.special.ndtri(level / 2) ** 2
-        widening = self.skew / 18 * (square**2 + 2 * square - 3) - self.kurtosis / 12 * max(square - 3, 0)
-        return float(
-            -scipy.special.stdtrit(self.df, level / 2) + np.sqrt(square) * np.clip(widening, 0, MAX_WIDENING)
-        )
+        square = scipy.special.ndtri(alpha * level / 2) ** 2
+        widening = skew / 18 * (square**2 + 2 * square - 3) - kurtosis / 12 * max(square - 3, 0)
+        widening = np.sqrt(square) * np.clip(widening, 0, MAX_WIDENING) * (1 - level)
+        return widening - scipy.special.stdtrit(df, alpha * level / 2)
+
+    def _correlation_root(self, entries: Array, variances: Array) -> Array:
+        """A root of the entries' correlation matrix that doesn't depend on the order of the rows."""
+        sds = np.sqrt(variances[entries])
+        if not self.is_root:
+            strengths, axes = np.linalg.eigh(self.covariance[np.ix_(entries, entries)] / sds / sds[:, None])
+            return axes * np.sqrt(np.maximum(strengths, 0)) @ axes.T
+        root = self.covariance[:, entries] / sds
+        root = np.linalg.eigh(root @ root.T)[1].T @ root
+        return root * np.sign(root @ np.sqrt(np.arange(len(sds)) + 2.0))[:, None]
 
 
-def _shape(multipliers: Array, vectors: Array) -> tuple[float, float]:
-    """Squared skewness and excess kurtosis of `multipliers @ vectors`, averaged over the entries."""
-    norms, count = np.linalg.norm(vectors, axis=0), len(vectors)
-    if not norms.any() or not multipliers.any():
-        return 0.0, 0.0
-    errors, weights = vectors[:, norms > 0] / norms[norms > 0], multipliers / np.linalg.norm(multipliers)
-    squares = errors * errors
-    cubes = squares * errors
-    # Leaving out each row's product with itself keeps one outlier from passing for skewness;
-    # the last term makes the estimate unbiased for Gaussian errors.
-    skew = count * np.mean(cubes.sum(axis=0) ** 2 - squared_norms(cubes.T)) + 9 / count
-    kurtosis = count * squared_norms(squares.T).mean() - 3
-    return max(skew, 0) * np.sum(weights**3) ** 2, max(kurtosis, 0) * np.sum(weights**4)
+def error_shapes(estimates: Estimates, dependence: Dependence) -> Iterator[ErrorShape]:
+    """One for each estimate, from one pass over the rows."""
+    count = dependence.n_units
+    as_root = estimates.width > count
 
+    def sums(units: Units) -> tuple[object, ...]:
+        corrected = units.corrected
+        weights, squares = corrected.multipliers, corrected.squares
+        cubes = squares * corrected.vectors
+        by_entry = [squares.sum(1), cubes.sum(1), squared_norms(squares.mT), squared_norms(cubes.mT)]
+        weight_squares = weights * weights
+        by_estimate = [
+            np.vecdot(a, b)
+            for a, b in [(weights, weights), (weight_squares, weights), (weight_squares, weight_squares)]
+        ]
+        second = [corrected.product()] if as_root else scores.within_estimates(corrected)
+        return second, np.array(by_entry), np.array(by_estimate)[:, :, None]
 
-def unit_scores(scores: Scores, covariance: Covariance) -> UnitScores:
-    """One estimate's influence, gathered by cluster or stretch of time."""
-    hat, inflation = scores.hat[0][:, None], 1.0
-    if covariance.maxlags is None:
-        assert scores.clusters is not None
-        codes = scores.clusters % MAX_UNITS
-    else:
-        codes = stretches(len(hat), covariance.stretch)
-        inflation = seam_inflation(scores.multipliers.T, scores.vectors[0], codes)
-    sums, shares, overlaps = (
-        cluster_sums(codes, values)[0][1]
-        for values in (scores.product()[0], hat[:, 0] ** 2, hat * scores.basis)
-    )
-    return UnitScores.correct(sums, shares, overlaps, inflation)
+    with np.errstate(all="ignore"):
+        second, (squares, cubes, fourths, sixths), weights = dependence.sums(estimates, sums)[0]
+        # Leaving out each unit's product with itself keeps one outlier from passing for skewness;
+        # the last term makes the estimate unbiased for Gaussian errors.
+        skew = (count * (cubes**2 - sixths) / squares**3 + 9 / count) * weights[1] ** 2 / weights[0] ** 3
+        kurtosis = (count * fourths / squares**2 - 3) * weights[2] / weights[0] ** 2
+    second = np.concatenate(second, axis=1) if as_root else second
+    for covariance, *moments in zip(second, np.nan_to_num(skew), np.nan_to_num(kurtosis), strict=True):
+        yield ErrorShape(covariance, as_root, *moments)
 
 
 @lru_cache(maxsize=2)
@@ -101,17 +94,11 @@ def _normals(draws: int, rank: int, seed: int) -> Array:
     return np.random.default_rng(seed).standard_normal((rank, draws), dtype=np.float32)
 
 
-def entry_level(root: Array, alpha: float, seed: int) -> float:
-    """The two-sided level for each entry that gives Gaussian errors a joint level of alpha."""
-    norms = np.linalg.norm(root, axis=0)
-    root = root[:, norms > 0] / norms[norms > 0]
-    rows, width = root.shape
+def _independent_tests(root: Array, alpha: float, seed: int) -> float:
+    """What alpha is divided by to give Gaussian errors with correlation rootᵀ root a joint level of alpha."""
+    width = root.shape[1]
     if width <= 1 or alpha * DRAWS < 20:
-        return alpha / max(width, 1)
-    if rows > width:
-        # The symmetric root, unlike a triangular one, doesn't depend on the order of the rows.
-        strengths, directions = np.linalg.eigh(root.T @ root)
-        root = directions * np.sqrt(np.maximum(strengths, 0)) @ directions.T
+        return width
     draws = DRAWS if DRAWS * root.size < COSTLY_DRAWS else DRAWS // 4
     normals, factor = _normals(draws, len(root), seed), root.T.astype(np.float32)
     largest = np.empty(draws)
@@ -119,23 +106,4 @@ def entry_level(root: Array, alpha: float, seed: int) -> float:
         ratios = factor @ normals[:, part]
         largest[part] = np.abs(ratios, out=ratios).max(axis=0)
     level = 2 * scipy.special.ndtr(-float(np.quantile(largest, 1 - alpha)))
-    return float(np.clip(level, alpha / width, alpha))
-
-
-def ball_radius(scores: Scores, covariance: Covariance, alpha: float) -> float:
-    """Radius of the confidence ball round one fit, from its influence as tangents."""
-    vectors, multipliers = scores.vectors[0], scores.multipliers[0]
-    if not vectors.any():
-        return 0.0
-    if not covariance.independent:
-        match = unit_scores(scores, covariance).reference()
-    else:
-        rank, length = covariance.design.rank, np.linalg.norm(multipliers)
-        dimension = reference.spaced_dimension(vectors, rank)
-        squares = squared_norms(vectors) * length**2
-        if covariance.pooled:
-            match = reference.pooled_reference(squares.sum(), 1, dimension, covariance.df_resid)
-        else:
-            sums = reference.f_sums(multipliers[:, None] / length, squares / scores.slack)
-            match = reference.f_reference(sums, dimension, len(vectors), rank)
-    return float(np.sqrt(match.quantile(alpha)))
+    return float(np.clip(alpha / level, 1, width))

@@ -6,12 +6,12 @@ import numpy as np
 
 from frechetreg.arrays import Array, chunks
 from frechetreg.exceptions import UnavailableError, check_number
-from frechetreg.inference.influence import LinearEstimates
+from frechetreg.inference.influence import Fits
 from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, entropy_of, run_batches
 from frechetreg.inference.sandwich import Sandwich
 
 
-def bootstrap_radii(estimates: LinearEstimates, sandwich: Sandwich, alpha: float) -> Array:
+def bootstrap_radii(estimates: Fits, sandwich: Sandwich, alpha: float) -> Array:
     """(k,) the 1 − alpha quantile of the distance from each fit to its bootstrap refits.
 
     The true mean need not be near any observed object, which refits cannot show. So a ball also takes in
@@ -34,10 +34,10 @@ def bootstrap_radii(estimates: LinearEstimates, sandwich: Sandwich, alpha: float
         squares = space.squared_distance(means.anchors, np.tile(estimates.anchors, (len(determined), 1)))
         return np.where(determined, np.sqrt(squares).reshape(determined.shape), np.nan)
 
-    batches = chunks(
-        options.get("n_resamples", N_RESAMPLES), len(block) * (len(estimates) + covariance.design.rank)
-    )
+    batches = chunks(options.get("n_resamples", N_RESAMPLES), len(block) * (len(estimates) + covariance.rank))
     resampled = np.vstack(run_batches(distances, batches, options.get("n_jobs"), "Bootstrap"))
-    detour = np.linalg.norm(estimates.averages - space.coordinates(estimates.anchors), axis=1)
+    detour = np.linalg.norm(
+        estimates.fit.rule.evaluate(estimates.functionals) - space.coordinates(estimates.anchors), axis=1
+    )
     around_average = detour + sandwich.radii(replace(estimates, view="tangents"), alpha)
     return np.maximum(np.nanquantile(resampled, 1 - alpha, axis=0, method="higher"), around_average)

@@ -1,83 +1,77 @@
 """How many directions the cross-covariance of predictors and responses has."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.inference import reference
-from frechetreg.inference.significance import (
-    NEGLIGIBLE,
-    RowSignificance,
-    Significance,
-    UnitSignificance,
-    residual_variances,
-)
-from frechetreg.rows import MAX_UNITS, Block
+from frechetreg.inference.influence import Mapped
+from frechetreg.inference.reference import FReference, sketched
+from frechetreg.inference.significance import NEGLIGIBLE, Significance
 
 #: A direction this far below the size of the responses is rounding.
 ROUNDING = 1e-14
+#: At most this many principal components of the responses are whitened, and one for every few rows.
+MAX_WHITENED, ROWS_PER_COMPONENT = 24, 5
 
 
 def rank_pvalues(tests: Significance, directions: int) -> Array:
     """P-values of "the rank is below k", for k from 1 to `directions`.
 
-    Each tests the effects that are left once the k − 1 strongest directions are removed from both sides.
+    Each tests the effects that are left once the k − 1 strongest canonical directions are removed from both
+    sides. That is Pillai's trace, with the variance and the F reference of the term tests.
     """
     rule, pvalues = tests.rule, np.ones(directions)
-    left, strengths, right = np.linalg.svd(rule.coefficients[1:], full_matrices=False)
-    size = np.linalg.norm(rule.offset) * rule.design.root[0, 0] + np.linalg.norm(rule.coefficients)
-    count = min(directions, int(np.count_nonzero(strengths > ROUNDING * size)))
+    size = np.abs(rule.offset) * rule.design.root[0, 0] + np.linalg.norm(rule.coefficients, axis=0)
+    sds = np.sqrt(tests.residual_squares + squared_norms(rule.coefficients[1:].T))
+    sds[sds <= ROUNDING * size] = np.inf
+    whiten = _whitening(tests, sds)
+    left, strengths, right = np.linalg.svd(whiten(rule.coefficients[1:]), full_matrices=False)
+    count = min(directions, int(np.sum(strengths > ROUNDING * np.linalg.norm(size / sds))))
     if not count:
         return pvalues
-    complete = np.linalg.qr(left, mode="complete")[0]
-    spans = np.vstack([np.zeros(len(complete)), complete])
-    statistics = np.cumsum(strengths[::-1] ** 2)[::-1]
-    if isinstance(tests, UnitSignificance):
-        references = _for_units(tests, spans, right[:count].T)
-    else:
-        assert isinstance(tests, RowSignificance)
-        references = _for_rows(tests, spans, right[:count].T)
-    for k, (match, statistic) in enumerate(zip(references, statistics, strict=False)):
-        pvalues[k] = 0 if match is None or match.mean <= NEGLIGIBLE * statistic else match.pvalue(statistic)
+
+    def rotated(residuals: Array) -> Array:
+        whitened = whiten(residuals)
+        along = whitened @ right[:count].T
+        return np.concatenate([along, whitened - along @ right[:count]], axis=-1)
+
+    span = np.vstack([np.zeros(len(left)), np.linalg.qr(left, mode="complete")[0]])
+    effects = Mapped(tests.effects(span), rotated, count + len(sds))
+    (whole,), variances = tests.references(effects, [slice(None)], tests.covariance.pooled, by_entry=True)
+    # Summed from the weakest direction up, so that small remainders don't cancel.
+    means = variances[::-1, ::-1].cumsum(axis=0).cumsum(axis=1)[::-1, ::-1].diagonal()
+    for k, statistic in enumerate(np.cumsum(strengths[::-1] ** 2)[::-1][:count]):
+        if means[k] <= NEGLIGIBLE * statistic:
+            pvalues[k] = 0
+            continue
+        df = np.clip(whole.df_num * means[k] / means[0], 1, (len(left) - k) * (len(sds) - k))
+        pvalues[k] = FReference(means[k], df, df * whole.df_den / whole.df_num).pvalue(statistic)
     return pvalues
 
 
-def _split(residuals: Array, right: Array) -> tuple[Array, Array]:
-    """Residuals along each direction, and what no direction holds."""
-    along = residuals @ right
-    return along, residuals - along @ right.T
+def _whitening(tests: Significance, sds: Array) -> Callable[[Array], Array]:
+    """A map that standardises the responses and shrinks their leading principal components to one variance.
 
+    Where the responses are many, those components come from Nyström's method.
+    """
+    explained = tests.rule.coefficients[1:] / sds
+    products = explained.T @ sketched(explained) + tests.residuals.reduce(
+        lambda rows: (scaled := rows.vectors[0] / sds).T @ sketched(scaled)
+    )
+    values, vectors = np.linalg.eigh(sketched(products.T))
+    kept = values > 1e-12 * values[-1]
+    axes, spreads, _ = np.linalg.svd(
+        products @ (vectors[:, kept] / np.sqrt(values[kept])), full_matrices=False
+    )
+    count = min(MAX_WHITENED, len(tests.rows) // ROWS_PER_COMPONENT, len(spreads) - 1)
+    if count < 1:
+        return lambda responses: responses / sds
+    axes, removed = axes[:, :count], axes[:, :count].T * (1 - spreads[count] / spreads[:count, None])
 
-def _for_rows(tests: RowSignificance, spans: Array, right: Array) -> list[reference.FReference | None]:
-    rule, count = tests.rule, right.shape[1]
+    def whiten(responses: Array) -> Array:
+        scaled = responses / sds
+        scaled -= scaled @ axes @ removed
+        return scaled
 
-    def sums(block: Block) -> tuple[Any, ...]:
-        basis = rule.design.orthonormal(block)
-        along, rest = _split(rule.residuals(block, basis), right)
-        # Summed from the weakest direction up, so that small remainders don't cancel.
-        squares = np.cumsum(along[:, ::-1] ** 2, axis=1)[:, ::-1] + squared_norms(rest)[:, None]
-        variances, tested = residual_variances(basis, squares), basis @ spans
-        return tuple(reference.f_sums(tested[:, k:], variances[:, k]) for k in range(count))
-
-    totals = tests.rows.reduce(sums)
-    sample = tests.rows.spaced(MAX_UNITS)
-    along, gram = np.zeros((len(sample), count)), np.zeros((len(sample), len(sample)))
-    for columns, residuals in tests.sampled_residuals(sample):
-        along += residuals @ right[columns]
-    for columns, residuals in tests.sampled_residuals(sample):
-        residuals -= along @ right[columns].T
-        gram += residuals @ residuals.T
-    references: list[reference.FReference | None] = []
-    for k in reversed(range(count)):
-        gram += np.outer(along[:, k], along[:, k])
-        references.append(tests.reference(totals[k], tests.dimension(gram)) if totals[k][1] > 0 else None)
-    return references[::-1]
-
-
-def _for_units(tests: UnitSignificance, spans: Array, right: Array) -> list[reference.FReference | None]:
-    along, rest = _split(tests.sums[1], right)
-    return [
-        tests.unit_scores(spans[:, k:], np.concatenate([along[:, :, k:], rest], axis=2))[0].reference()
-        for k in range(right.shape[1])
-    ]
+    return whiten

@@ -2,52 +2,64 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.arrays import Array
+
+#: A leverage this close to 1 is 1.
+SATURATED = 1e-9
 
 
 @dataclass(frozen=True)
 class Scores:
     """The influence of n rows on k estimates of D numbers each: multipliers[:, :, None] * vectors.
 
+    For least squares these are the rows' weights in each estimate, and their residuals.
+
     Attributes
     ----------
     multipliers : (k, n)
     vectors : (k, n, D), or (1, n, D) where all estimates share them
-    hat : (k, n) the rows' whitened least-squares weights in each estimate
-    basis : (n, r) the rows' part of an orthonormal basis of the design
+    basis : (n, r), or (k, n, r), the rows' part of an orthonormal basis of what fitting took from the
+        residuals. Its squares are the leverages.
+    roots : (1 or k, n) roots of the case or kernel weights, by which the residuals have been multiplied
+        and the rows' weights divided; None for ones
+    linear_part : (k, n) the rows' weights, if the influence is more than weight times residual
     clusters : (n,) codes, or None
     """
 
     multipliers: Array
     vectors: Array
-    hat: Array
     basis: Array
+    roots: Array | None = None
+    linear_part: Array | None = None
     clusters: Array | None = None
 
     @classmethod
-    def of(cls, root: Array) -> "Scores":
-        """From a (k, n, D) product whose n rows are no longer rows of the design."""
-        ones = np.ones(root.shape[:2])
-        return cls(ones, root, ones, np.zeros((root.shape[1], 0)))
+    def of(cls, product: Array) -> "Scores":
+        """From (k, n, D) influences that have no leverage."""
+        return cls(np.ones(product.shape[:2]), product, np.zeros((product.shape[1], 0)))
 
     @property
-    def slack(self) -> Array:
-        """(n,) one minus the leverage. A row with leverage 1 has no residual to inflate, so it gets 1."""
-        slack = 1 - squared_norms(self.basis)
-        slack[slack < SATURATED] = 1
-        return slack
+    def hat(self) -> Array:
+        """(k, n) the rows' weights in each estimate, over `roots`."""
+        return self.multipliers if self.linear_part is None else self.linear_part
 
-    def on_entries(self, wanted: Array) -> "Scores":
-        return replace(self, vectors=self.vectors[:, :, wanted])
+    @cached_property
+    def squares(self) -> Array:
+        """Of `vectors`."""
+        return np.square(self.vectors)
 
-    def one(self, position: int) -> "Scores":
-        """The influence on a single estimate."""
-        part = slice(position, position + 1)
-        vectors = self.vectors if len(self.vectors) == 1 else self.vectors[part]
-        return replace(self, multipliers=self.multipliers[part], vectors=vectors, hat=self.hat[part])
+    def of_estimates(self, part: slice) -> "Scores":
+        def some(values: Any) -> Any:
+            return values if values is None or len(values) == 1 else values[part]
+
+        basis = self.basis if self.basis.ndim == 2 else self.basis[part]
+        roots, linear_part = some(self.roots), some(self.linear_part)
+        return Scores(self.multipliers[part], some(self.vectors), basis, roots, linear_part, self.clusters)
 
     def scaled(self, factors: Array | float) -> "Scores":
         return replace(self, multipliers=self.multipliers * factors)
@@ -56,53 +68,43 @@ class Scores:
         """(k, n, D)."""
         return self.multipliers[:, :, None] * self.vectors
 
+    def with_product(self, product: Array, hat: Array) -> "Scores":
+        """Other influences of the same rows, which don't split into weights and residuals."""
+        roots = np.ones((1, hat.shape[1])) if self.roots is None else self.roots
+        vectors = product / np.where(roots > 0, roots, 1)[:, :, None]
+        return replace(self, multipliers=np.broadcast_to(roots, hat.shape), vectors=vectors, linear_part=hat)
+
     def minus(self, other: "Scores") -> "Scores":
         """The influence on a difference."""
-        hat = self.hat - other.hat
-        if np.array_equal(self.vectors, other.vectors):
-            return replace(self, multipliers=self.multipliers - other.multipliers, hat=hat)
-        difference = Scores.of(self.product() - other.product())
-        return replace(difference, hat=hat, basis=self.basis, clusters=self.clusters)
+        return self.with_product(self.product() - other.product(), self.hat - other.hat)
 
     def pooled_minus(self, other: "Scores") -> "Scores":
         """The same if all rows share one covariance: two independent parts, in the plane of the two hats."""
         plane = np.asarray(np.linalg.qr(np.stack([self.hat, other.hat], axis=2), mode="r"))[..., None, None]
         parts = [plane[:, at, 0] * self.vectors - plane[:, at, 1] * other.vectors for at in (0, 1)]
         stacked = Scores.of(np.concatenate(parts, axis=1))
-        return replace(stacked, hat=stacked.hat / np.sqrt(stacked.hat.shape[1]))
+        return replace(stacked, linear_part=stacked.hat / np.sqrt(stacked.hat.shape[1]))
 
 
-SATURATED = 1e-9
-Square = Callable[[Scores], Array]
+#: A sum of squares of the influences, each row's times a (n,) or (k, n) factor.
+Square = Callable[[Scores, Any], Array]
 
 
-def variances(scores: Scores) -> Array:
+def variances(scores: Scores, factors: Any = 1.0) -> Array:
     """(k, D)."""
-    squares = np.square(scores.multipliers)
-    if len(scores.vectors) == 1:
-        return squares @ np.square(scores.vectors[0])
-    return (squares[:, None] @ np.square(scores.vectors))[:, 0]
+    weights, squares = np.square(scores.multipliers) * factors, scores.squares
+    return weights @ squares[0] if len(squares) == 1 else (weights[:, None] @ squares)[:, 0]
 
 
-def within_estimates(scores: Scores) -> Array:
+def within_estimates(scores: Scores, factors: Any = 1.0) -> Array:
     """(k, D, D)."""
-    root = scores.product()
-    return root.transpose(0, 2, 1) @ root
+    root = scores.scaled(np.sqrt(factors)).product()
+    return root.mT @ root
 
 
-def within_entries(scores: Scores) -> Array:
-    """(D, k, k)."""
-    root = np.multiply(scores.multipliers, scores.vectors.transpose(2, 0, 1), order="C")
-    return root @ root.transpose(0, 2, 1)
-
-
-def everything(scores: Scores) -> Array:
+def everything(scores: Scores, factors: Any = 1.0) -> Array:
     """(D, D, k, k)."""
-    root = np.multiply(scores.multipliers, scores.vectors.transpose(2, 0, 1), order="C")
+    root = np.multiply(scores.multipliers * np.sqrt(factors), scores.vectors.transpose(2, 0, 1), order="C")
     width, count, rows = root.shape
     flat = root.reshape(-1, rows)
     return (flat @ flat.T).reshape(width, count, width, count).transpose(0, 2, 1, 3)
-
-
-#: The sums whose last two axes pair estimates with each other.
-ACROSS_ESTIMATES = (within_entries, everything)

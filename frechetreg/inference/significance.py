@@ -1,29 +1,33 @@
 """P-values for "these functionals are zero for every response", robust to unequal variances.
 
-The statistic is the functionals' sum of squares. Its null distribution is that of the wild bootstrap,
-found without draws, or a matched F where that has no power or would cost too much.
+The statistic is the functionals' sum of squares over its variance. Its null distribution is that of the wild
+bootstrap, found without draws, or a matched F where that has no power or would cost too much.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, seeded, squared_norms
-from frechetreg.exceptions import UnavailableError
-from frechetreg.inference import reference
-from frechetreg.inference.clusters import cluster_sums, collapse, merge_sums
+from frechetreg.arrays import Array, chunks, seeded, squared_norms, starts_of
+from frechetreg.exceptions import UnavailableError, listing
+from frechetreg.fitting import Fit, Sample
+from frechetreg.inference import moderation, reference, scores
 from frechetreg.inference.covariance import Covariance
-from frechetreg.inference.reference import FReference
+from frechetreg.inference.dependence import Clusters, Independent
+from frechetreg.inference.influence import Estimates, Fits
+from frechetreg.inference.reference import FReference, PairSums
 from frechetreg.inference.resampling import resampling_pvalue, run_batches
-from frechetreg.inference.scores import SATURATED
-from frechetreg.inference.units import UnitScores, seam_inflation, with_units
-from frechetreg.rows import BLOCK_CELLS, MAX_UNITS, Block, Rows
+from frechetreg.inference.scores import SATURATED, Scores
+from frechetreg.inference.units import ClusterUnits, RowUnits, satterthwaite
+from frechetreg.rows import BLOCK_CELLS, Rows
+from frechetreg.spaces import Euclidean
 from frechetreg.weights.linear import GlobalRule
 
-#: Sign flips have no power when four units hold this much of what is tested.
+#: Sign flips are for at most this many rows or clusters.
+MAX_UNITS = 500
+#: They have no power when four units hold this much of what is tested.
 FEW_CARRIERS = 0.85
 #: A sum of squares this far below the total is rounding.
 NEGLIGIBLE = 1e-24
@@ -31,11 +35,6 @@ NEGLIGIBLE = 1e-24
 
 def few_carry(shares: Array) -> bool:
     return bool(np.sort(shares)[-4:].sum() >= FEW_CARRIERS * shares.sum())
-
-
-def residual_variances(basis: Array, squares: Array) -> Array:
-    """Squared residual norms (n, ...) over one minus the leverage."""
-    return (squares.T / np.maximum(1 - squared_norms(basis), SATURATED)).T
 
 
 class Significance(ABC):
@@ -46,126 +45,165 @@ class Significance(ABC):
 
     @staticmethod
     def of(rule: GlobalRule, rows: Rows, covariance: Covariance) -> "Significance":
-        return (RowSignificance if covariance.independent else UnitSignificance)(rule, rows, covariance)
+        return (RowSignificance if covariance.independent else ClusterSignificance)(rule, rows, covariance)
 
-    def residuals(self, block: Block) -> tuple[Array, Array]:
-        """The block's orthonormal basis and whitened residuals."""
-        basis = self.rule.design.orthonormal(block)
-        return basis, self.rule.residuals(block, basis)
+    def effects(self, span: Array) -> Fits:
+        """The span's functionals as estimates."""
+        fit = Fit(Sample(Euclidean(), self.rows), self.rule)
+        return Fits(fit, span.T, self.rule.evaluate(span.T), "tangents")
+
+    @property
+    def residuals(self) -> Fits:
+        """An estimate that is only there for its scores' basis and residuals."""
+        return self.effects(np.eye(self.rule.design.rank, 1))
 
     @cached_property
-    def residual_squares(self) -> float:
-        rule = self.rule
-        return self.rows.reduce(lambda b: np.square(rule.residuals(b, rule.design.orthonormal(b))).sum())
-
-    def residual_root(self) -> Array:
-        """R with RᵀR the residuals' matrix of sums of squares and products."""
-        return self.rows.reduce(
-            lambda block: self.residuals(block)[1], lambda a, b: np.linalg.qr(np.vstack([a, b]), mode="r")
+    def _survey(self) -> tuple[Array, Array]:
+        covariance = self.covariance
+        dependence = covariance.dependence if covariance.clustered else Independent()
+        own, squares = dependence.sums(
+            self.residuals,
+            lambda units: [units.own_directions()],
+            lambda rows: squared_norms(rows.raw.vectors[0].T),
         )
+        return squares, np.vstack(own)[: 0 if covariance.pooled else None]
 
-    @abstractmethod
-    def variance_df(self, span: Array) -> float:
-        """Degrees of freedom of the sandwich variance of the span's effects."""
+    @property
+    def residual_squares(self) -> Array:
+        """(q,) for each response."""
+        return self._survey[0]
+
+    @property
+    def untestable(self) -> Array:
+        """(b, r) orthonormal functionals that one row or cluster settles alone, whose noise nothing shows."""
+        return self._survey[1]
+
+    def _testable(self, span: Array) -> Array:
+        if not len(self.untestable) or not span.size:
+            return span
+        _, overlap, rotation = np.linalg.svd(self.untestable @ span)
+        return span @ rotation[np.count_nonzero(overlap > 1e-7) :].T
+
+    def why_untestable(self, index: Any) -> str:
+        """The warning for errors that are NaN, which names rows by their labels if there is an index."""
+        design = self.rule.design
+        leverages = self.rows.reduce(lambda block: [1 - squared_norms(design.orthonormal(block)) < SATURATED])
+        rows = np.flatnonzero(np.concatenate(leverages))
+        if not len(rows):
+            return (
+                "One cluster alone settles part of the design, as its own dummy does, so errors that rest on "
+                "that part are NaN. The other errors stand."
+            )
+        return (
+            f"Row {listing(rows if index is None else index[rows])} has leverage 1, so errors that rest on "
+            "it cannot be estimated and are NaN. Look for a rare level or an extreme value."
+        )
 
     def pvalues(self, spans: list[Array], method: str = "analytic", **resampling: Any) -> Array:
         """One for each span; NaN where nothing in it can be tested."""
-        spans = [self.covariance.blind_spots.avoided(span) for span in spans]
+        spans = list(map(self._testable, spans))
         pvalues = np.full(len(spans), np.nan)
         testable = [position for position, span in enumerate(spans) if span.size]
         spans = [spans[position] for position in testable]
         rounding = NEGLIGIBLE * np.vdot(self.rule.coefficients, self.rule.coefficients)
-        if self.residual_squares <= rounding:
+        if not spans or self.residual_squares.sum() <= rounding:
             pvalues[testable] = [self.rule.explained(span) <= rounding for span in spans]
-        elif method == "analytic":
-            pvalues[testable] = self._analytic(spans)
-        else:
-            pvalues[testable] = [self._resampled(span, method, **resampling) for span in spans]
+            return pvalues
+        widths = [span.shape[1] for span in spans]
+        parts = [slice(start, start + width) for start, width in zip(starts_of(widths), widths, strict=True)]
+        pooled = self.covariance.pooled and method == "analytic"
+        matches = self.references(self.effects(np.hstack(spans)), parts, pooled)[0]
+        flips = not pooled and self.covariance.dependence.n_units <= MAX_UNITS
+        for position, span, match in zip(testable, spans, matches, strict=True):
+            ratio = self.rule.explained(span) / match.mean
+            if method != "analytic":
+                pvalues[position] = self._resampled(span, ratio, method, **resampling)
+            elif flips and not match.noisy and not few_carry(self._shares(span)):
+                pvalues[position] = reference.sign_flip_pvalue(self._form(span, ratio))
+            else:
+                pvalues[position] = match.pvalue(self.rule.explained(span))
         return pvalues
 
-    @abstractmethod
-    def _analytic(self, spans: list[Array]) -> list[float]: ...
+    def references(
+        self, effects: Estimates, parts: list[slice], pooled: bool, by_entry: bool = False
+    ) -> tuple[list[FReference], Any]:
+        """For the sum of squares of each part of some effects; and if `by_entry`, their (k, D) variances."""
+        count, df_resid = len(self.rows), self.covariance.df_resid
+
+        def of_rows(rows: RowUnits) -> tuple[Any, ...]:
+            # The sum of squares is moderated like one estimate, whose residuals are the rows' norms.
+            raw, shares = rows.raw, np.array([rows.shares[part].sum(axis=0) for part in parts])
+            norms = RowUnits(
+                Scores(np.sqrt(shares), squared_norms(raw.vectors)[..., None] ** 0.5, raw.basis, raw.roots)
+            )
+            return PairSums.of(raw.vectors[0]), moderation.Pooled.of(norms), norms.carriers()[:2]
+
+        make, (pairs, sums, carriers) = self._match(effects, parts, of_rows, by_entry)
+        # Fitting puts this mean squared cosine between the residuals of different rows.
+        dimension = pairs.dimension((count - df_resid) / (df_resid * (count - 1)))
+        matches, variances = make(dimension)
+        if pooled:
+            tested = sums[0].weights[:, 0]
+            each = zip(sums[0].variance[:, 0], tested * dimension, strict=True)
+            return [FReference(mean, df_num, df_resid * dimension) for mean, df_num in each], variances
+        information = moderation.information(sums, satterthwaite(*carriers)[:, None], dimension)
+        means = moderation.towards_pooled(np.array(matches)[:, :1], sums, information)[:, 0]
+        return [match._replace(mean=mean) for match, mean in zip(matches, means, strict=True)], variances
 
     @abstractmethod
-    def _resampled(self, span: Array, method: str, n_resamples: int, seed: Any) -> float: ...
+    def _match(self, effects: Estimates, parts: list[slice], of_rows: Any, by_entry: bool) -> tuple[Any, Any]:
+        """In one pass: unmoderated `references`, given the residuals' dimension; and `of_rows` summed."""
+
+    @abstractmethod
+    def _shares(self, span: Array) -> Array:
+        """How much of the span each unit holds."""
+
+    @abstractmethod
+    def _form(self, span: Array, ratio: float) -> Array:
+        """Flipping the restricted residuals by signs s gives more than `ratio` where sᵀ form s ≥ 0."""
+
+    @abstractmethod
+    def _resampled(self, span: Array, ratio: float, method: str, n_resamples: int, seed: Any) -> float: ...
 
 
 class RowSignificance(Significance):
     """For independent rows."""
 
-    def sampled_residuals(self, block: Block) -> Iterator[tuple[slice, Array]]:
-        """The block's residuals a few columns at a time, so that a wide response is never copied whole."""
-        basis = self.rule.design.orthonormal(block)
-        for columns in chunks(block.points.shape[1], len(block), 2 * BLOCK_CELLS):
-            yield columns, self.rule.residuals(block, basis, columns)
+    def _match(self, effects: Estimates, parts: list[slice], of_rows: Any, by_entry: bool) -> tuple[Any, Any]:
+        def of_units(rows: RowUnits) -> tuple[Any, Any]:
+            variances = squared_norms(rows.raw.vectors[0]) / rows.slack
+            sums = tuple(reference.row_sums(rows.raw.hat[part].T, variances) for part in parts)
+            return sums, scores.variances(rows.corrected) if by_entry else 0
+
+        (sums, variances), by_row = Independent().sums(effects, of_units, of_rows)
+        size = len(self.rows), self.rule.design.rank
+        return lambda d: ([reference.row_reference(one, d, *size) for one in sums], variances), by_row
 
     @cached_property
-    def _sampled(self) -> tuple[Array, Array, Array]:
-        """For an even spread of rows: the basis, residuals × coefficients, and the residuals' Gram matrix."""
-        block = self.rows.spaced(MAX_UNITS)
+    def _products(self) -> tuple[RowUnits, Array, Array]:
+        """The rows' leverages, residuals × coefficients, and the residuals' Gram matrix."""
+        block = self.rows.take(slice(None))
         basis = self.rule.design.orthonormal(block)
         cross, gram = np.zeros(basis.shape), np.zeros((len(block), len(block)))
-        for columns, residuals in self.sampled_residuals(block):
+        # A few columns at a time, so that a wide response is never copied whole.
+        for columns in chunks(block.points.shape[1], len(block), 2 * BLOCK_CELLS):
+            residuals = self.rule.residuals(block, basis, columns)
             cross += residuals @ self.rule.coefficients[:, columns].T
             gram += residuals @ residuals.T
-        return basis, cross, gram
+        return RowUnits(Scores(basis.T, cross[None], basis)), cross, gram
 
-    def dimension(self, gram: Array) -> float:
-        return reference.effective_dimension(
-            gram, reference.fitting_cosine(len(self.rows), self.rule.design.rank)
-        )
+    @cached_property
+    def _scratch(self) -> Array:
+        """Fresh n × n arrays for each span would cost as much as the arithmetic."""
+        return np.empty((2, len(self.rows), len(self.rows)))
 
-    def reference(self, sums: Any, dimension: float) -> FReference:
-        """The F reference from `f_sums` over all rows."""
-        return reference.f_reference(sums, dimension, len(self.rows), self.rule.design.rank)
+    def _shares(self, span: Array) -> Array:
+        return squared_norms(self._products[0].raw.basis @ span)
 
-    def variance_df(self, span: Array) -> float:
-        design = self.rule.design
-        squares = self.rows.reduce(
-            lambda block: np.square(squared_norms(design.orthonormal(block) @ span)).sum()
-        )
-        return span.shape[1] ** 2 / squares * self.covariance.df_resid / len(self.rows)
-
-    def _analytic(self, spans: list[Array]) -> list[float]:
-        basis, _, gram = self._sampled
-        flip = len(self.rows) <= MAX_UNITS and not self.covariance.pooled
-        by_f = {
-            at: span for at, span in enumerate(spans) if not flip or few_carry(squared_norms(basis @ span))
-        }
-        matched = dict(zip(by_f, self._f_references(list(by_f.values()), gram), strict=True)) if by_f else {}
-        # Fresh n × n arrays for each span would cost as much as the arithmetic.
-        scratch = np.empty((2, *gram.shape))
-        return [
-            matched[at].pvalue(self.rule.explained(span))
-            if at in matched
-            else reference.sign_flip_pvalue(self._form(span, scratch))
-            for at, span in enumerate(spans)
-        ]
-
-    def _f_references(self, spans: list[Array], gram: Array) -> list[FReference]:
-        rule = self.rule
-        dimension = self.dimension(gram)
-        if self.covariance.pooled:
-            squares, df_resid = self.residual_squares, self.covariance.df_resid
-            return [reference.pooled_reference(squares, span.shape[1], dimension, df_resid) for span in spans]
-
-        def sums(block: Block) -> tuple[Any, ...]:
-            basis = rule.design.orthonormal(block)
-            variances = residual_variances(basis, squared_norms(rule.residuals(block, basis)))
-            return tuple(reference.f_sums(basis @ span, variances) for span in spans)
-
-        return [self.reference(total, dimension) for total in self.rows.reduce(sums)]
-
-    def _studentise(self, span: Array, basis: Array, squares: Array) -> tuple[Array, Array, Array, float]:
-        """The tested basis and its effects, each row's weight in their variance, and the observed ratio."""
-        tested, effects = basis @ span, span.T @ self.rule.coefficients
-        weights = residual_variances(basis, squared_norms(tested))
-        return tested, effects, weights, np.vdot(effects, effects) / (weights @ squares)
-
-    def _form(self, span: Array, scratch: Array) -> Array:
-        """Flipping the restricted residuals by signs s exceeds the observed ratio where sᵀ form s ≥ 0."""
-        basis, cross, gram = self._sampled
-        tested, effects, weights, ratio = self._studentise(span, basis, gram.diagonal())
+    def _form(self, span: Array, ratio: float) -> Array:
+        (rows, cross, gram), scratch = self._products, self._scratch
+        basis, effects = rows.raw.basis, span.T @ self.rule.coefficients
+        tested, weights = basis @ span, self._shares(span) / rows.slack
         # Both factors are low-rank updates, which spares two products of n × n matrices.
         weighted = weights[:, None] * basis
         half = ratio * (weighted - basis @ (basis.T @ weighted) / 2)
@@ -177,10 +215,11 @@ class RowSignificance(Significance):
         form *= restricted
         return form
 
-    def _resampled(self, span: Array, method: str, n_resamples: int, seed: Any) -> float:
-        basis, residuals = self.residuals(self.rows.whole("A resampling test"))
-        tested, effects, weights, ratio = self._studentise(span, basis, squared_norms(residuals))
-        restricted = residuals + tested @ effects
+    def _resampled(self, span: Array, ratio: float, method: str, n_resamples: int, seed: Any) -> float:
+        rows = RowUnits(self.residuals.scores_of(self.rows.whole("A resampling test")))
+        basis, tested = rows.raw.basis, rows.raw.basis @ span
+        weights = squared_norms(tested) / rows.slack
+        restricted = rows.raw.vectors[0] + tested @ (span.T @ self.rule.coefficients)
         norms, count, rank = squared_norms(restricted), *basis.shape
         loadings = np.hstack([basis, weights[:, None] * basis])
         overlap = basis.T @ loadings[:, rank:]
@@ -203,76 +242,49 @@ class RowSignificance(Significance):
         return resampling_pvalue(np.concatenate(run_batches(exceeds, batches, None, "Resampling")))
 
 
-class UnitSignificance(Significance):
-    """For clusters and series: whole units are flipped."""
+class ClusterSignificance(Significance):
+    """For clusters, and stretches of a series: each is flipped whole."""
+
+    def _match(self, effects: Estimates, parts: list[slice], of_rows: Any, by_entry: bool) -> tuple[Any, Any]:
+        *found, by_row = reference.unit_references(effects, parts, self.covariance.dependence, of_rows)
+        return lambda _: found, by_row
 
     @cached_property
-    def _units(self) -> Rows:
-        return with_units(self.covariance, self.rows)
+    def _clusters(self) -> list[ClusterUnits]:
+        dependence = self.covariance.dependence
+        assert isinstance(dependence, Clusters)
+        return dependence.merged(MAX_UNITS).sums(self.residuals, lambda units: [units.compressed()])[0]
 
-    @cached_property
-    def sums(self) -> tuple[Array, Array]:
-        """For each unit, (r, r) the basis times itself and (r, q) the basis times the residuals."""
-        rule = self.rule
+    def _shares(self, span: Array) -> Array:
+        return np.concatenate([np.square(units.basis @ span).sum(axis=(1, 2)) for units in self._clusters])
 
-        def products(block: Block) -> list[tuple[Array, Array]]:
-            assert block.clusters is not None
-            basis = rule.design.orthonormal(block)
-            both = np.hstack([basis, rule.residuals(block, basis)])
-            return cluster_sums(block.clusters % MAX_UNITS, basis[:, :, None] * both[:, None])
+    def _form(self, span: Array, ratio: float) -> Array:
+        order = np.argsort(np.concatenate([units.codes for units in self._clusters]))
+        fitted, coupling, kernels = span @ (span.T @ self.rule.coefficients), 0, []
+        for units in self._clusters:
+            # A cluster adds eᵀ kernel e to the variance, for its residuals e.
+            adjusted = units.adjusted(units.basis @ span)
+            kernels.append(adjusted @ adjusted.mT)
+            coupling += np.tensordot(units.basis, kernels[-1] @ units.basis, ((0, 1), (0, 1)))
+        form = np.zeros((len(order), len(order)))
+        for columns in chunks(fitted.shape[1], len(order) * len(span), 2**19):
+            pieces = []
+            for units, kernel in zip(self._clusters, kernels, strict=True):
+                restricted = units.vectors[0, :, :, columns] + units.basis @ fitted[:, columns]
+                weighted = kernel @ restricted
+                own = np.einsum("gmq,gmq->g", restricted, weighted)
+                pieces.append((units.basis.mT @ restricted, units.basis.mT @ weighted, own))
+            sums, weighted, own = map(np.concatenate, zip(*pieces, strict=True))
+            # The refit to the flipped residuals takes from each cluster's in proportion to all the sums.
+            half = (span @ (span.T @ sums) - ratio * (coupling @ sums)) / 2 + ratio * weighted
+            form += np.tensordot(half, sums, ((1, 2), (1, 2))) - np.diag(ratio * own / 2)
+        return (form + form.T)[np.ix_(order, order)]
 
-        totals = collapse(self._units.reduce(products, merge_sums))[1]
-        return totals[:, :, : rule.design.rank], totals[:, :, rule.design.rank :]
-
-    def inflation(self, span: Array) -> float:
-        if self.covariance.maxlags is None:
-            return 1.0
-        block = self._units.whole("cov_type='HAC'")
-        assert block.clusters is not None
-        basis, residuals = self.residuals(block)
-        return seam_inflation(basis @ span, residuals, block.clusters)
-
-    def unit_scores(self, span: Array, cross: Array) -> tuple[UnitScores, Array]:
-        """The units' influence on the span's effects, and their shares of the span."""
-        overlaps = self.sums[0] @ span
-        shares = np.einsum("grk,rk->g", overlaps, span)
-        flat = (len(shares), -1)
-        sums = (span.T @ cross).reshape(flat)
-        return UnitScores.correct(sums, shares, overlaps.reshape(flat), self.inflation(span)), shares
-
-    def variance_df(self, span: Array) -> float:
-        return self.unit_scores(span, self.sums[1])[0].df
-
-    def _analytic(self, spans: list[Array]) -> list[float]:
-        pvalues = []
-        for span in spans:
-            scores, shares = self.unit_scores(span, self.sums[1])
-            if few_carry(shares):
-                pvalues.append(scores.reference().pvalue(self.rule.explained(span)))
-            else:
-                pvalues.append(reference.sign_flip_pvalue(self._form(span, scores)))
-        return pvalues
-
-    def _form(self, span: Array, scores: UnitScores) -> Array:
-        grams, cross = self.sums
-        flat = (len(grams), -1)
-        restricted = cross + grams @ span @ (span.T @ self.rule.coefficients)
-        effects = span.T @ restricted
-        # The resampled ratios have no seams, so only the observed one keeps the inflation.
-        factors = scores.factors[:, None, None] / np.sqrt(self.inflation(span))
-        own, overlaps = factors * effects, factors * (span.T @ grams)
-        coupling = np.einsum("gkr,gks->rs", overlaps, overlaps)
-        half = coupling @ restricted / 2 - overlaps.transpose(0, 2, 1) @ own
-        variance = half.reshape(flat) @ restricted.reshape(flat).T
-        variance += variance.T + np.diag(squared_norms(own.reshape(flat)))
-        ratio = self.rule.explained(span) / np.vdot(scores.root, scores.root)
-        return effects.reshape(flat) @ effects.reshape(flat).T - ratio * variance
-
-    def _resampled(self, span: Array, method: str, n_resamples: int, seed: Any) -> float:
+    def _resampled(self, span: Array, ratio: float, method: str, n_resamples: int, seed: Any) -> float:
         if method != "wild":
             raise UnavailableError(
                 "Dependent rows cannot be permuted. Use method='wild', which flips whole units."
             )
-        form = self._form(span, self.unit_scores(span, self.sums[1])[0])
+        form = self._form(span, ratio)
         signs = seeded(seed).choice([-1.0, 1.0], (n_resamples, len(form)))
         return resampling_pvalue(np.einsum("bg,bg->b", signs @ form, signs) >= -1e-9 * np.abs(form).sum())

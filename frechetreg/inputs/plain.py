@@ -40,7 +40,7 @@ def read_arrays(
     if space.n_parts and not (isinstance(endog, tuple | list) and len(endog) == space.n_parts):
         raise InputTypeError(f"{space!r} needs endog as a tuple of {space.n_parts} parts, one row each.")
     index, name = None, _name(endog)
-    for part in endog if space.n_parts else [endog]:
+    for part in _leaves(endog, space):
         refuse_sideways("endog", part, length(exog), _index(exog))
         refuse_sideways("exog", exog, length(part), _index(part))
         index = shared_index(index, part, "endog")
@@ -78,6 +78,13 @@ def read_arrays(
         align=Alignment(n, index, None, selection.kept),
         notes=notes,
     )
+
+
+def _leaves(endog: Any, space: Space) -> list[Any]:
+    """The response, or each array of a tuple response however it is nested."""
+    if not (space.n_parts and isinstance(endog, tuple | list)):
+        return [endog]
+    return [leaf for item, part in zip(endog, space.parts, strict=False) for leaf in _leaves(item, part)]
 
 
 def _is_clean(endog: Any, exog: Any, space: Space) -> bool:

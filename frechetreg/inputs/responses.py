@@ -75,9 +75,13 @@ def as_objects(space: Space, columns: list[Column], name: str, selection: Select
     if space.reads_categories and any(column.is_categorical for column in columns):
         selection.require(columns)
         columns = [indicators(column, selection) if column.is_categorical else column for column in columns]
-        check_takes_levels(space, name)
     response = join(columns, name)
+    if response.values.ndim == 3:
+        space.read(response.values)  # A space knows why a whole diagonal may be missing or infinite.
     selection.require([response])
+    # One indicator a row, as text or `get_dummies` gives.
+    if space.reads_categories and set(np.count_nonzero(selection.take(response.values), axis=1).flat) == {1}:
+        check_takes_levels(space, name)
     return response.values, response.labels
 
 

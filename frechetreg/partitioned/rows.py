@@ -19,12 +19,9 @@ from frechetreg.partitioned.lazy import collect, emptied
 from frechetreg.partitioned.partitions import Part, Partitions, index_of
 from frechetreg.partitioned.reading import Piece
 from frechetreg.partitioned.tasks import StaysBehind, merged
-from frechetreg.rows import MAX_UNITS, PILOT_ROWS, PROBE_ROWS, Block, Rows, add, spaced_positions
+from frechetreg.rows import PILOT_ROWS, Block, Rows, add, spaced_positions
 
 Total = TypeVar("Total")
-
-#: The even spreads that a fit and its summary ask for, all fetched in one pass.
-SPREADS = (PILOT_ROWS, MAX_UNITS, PROBE_ROWS)
 
 
 @dataclass(frozen=True)
@@ -87,10 +84,8 @@ class PartitionedRows(Rows, StaysBehind):
     def take(self, positions: Any) -> Block:
         positions = np.arange(*positions.indices(len(self))) if isinstance(positions, slice) else positions
         if self.known is None or not np.isin(positions, self.known[0]).all():
-            spreads = SPREADS if self.chosen is None else ()
-            wanted = np.unique(
-                np.concatenate([positions, *(spaced_positions(len(self), k) for k in spreads)])
-            )
+            pilot = spaced_positions(len(self), PILOT_ROWS if self.chosen is None else 0)
+            wanted = np.union1d(positions, pilot)
             blocks = self._fetch(wanted, lambda piece, rows: piece.block.take(rows))
             fields = zip(*(vars(block).values() for block in blocks), strict=True)
             self.known = wanted, Block(*(None if f[0] is None else np.concatenate(f) for f in fields))  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from frechetreg.arrays import Array
-from frechetreg.inference.reference import mean_squared_cosine
+from frechetreg.inference.reference import PairSums
 from frechetreg.plotting.canvas import BLUE, DOTS, GREY, PALETTE, Canvas, text
 from frechetreg.results.linear import FrechetResults
 from frechetreg.rows import spaced_positions
@@ -47,7 +47,10 @@ def plot_diagnostics(results: Any, ax: Any) -> Figure:
         own = space.log(points[some], block.points[some, None])[:, 0]
         tangents = space.transport(points[some], fit.sample.mean_anchor[0], own)
     # If residuals are normal, their squared length is near a multiple of χ² on this many dimensions.
-    df, ranks = _dimension(block.take(some).whitened(tangents)), sizes.argsort(kind="stable").argsort()
+    df, ranks = (
+        PairSums.of(block.take(some).whitened(tangents)).dimension(),
+        sizes.argsort(kind="stable").argsort(),
+    )
     expected = np.sqrt(2 * special.gammaincinv(df / 2, (ranks + 0.5) / n) / df)
     suffix = "" if fitted.shape[1] == 1 else ", main direction"
     views = [
@@ -82,12 +85,6 @@ def _main_direction(fitted: Array, residuals: Array) -> Array:
     varying = fitted - fitted[0] if np.ptp(fitted, axis=0).any() else residuals
     direction = np.linalg.svd(varying - varying.mean(axis=0), full_matrices=False)[2][0]
     return direction * np.sign(direction[np.abs(direction).argmax()])
-
-
-def _dimension(residuals: Array) -> float:
-    """How many independent coordinates they act like."""
-    cosine = mean_squared_cosine(residuals @ residuals.T)
-    return 1.0 if cosine is None else float(np.clip(1 / max(cosine, 1e-12), 1, residuals.shape[1]))
 
 
 def _trend(ax: Axes, across: Array, up: Array) -> None:

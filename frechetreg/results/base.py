@@ -13,7 +13,7 @@ from frechetreg.data import ModelData
 from frechetreg.exceptions import UnavailableError, listing, warn
 from frechetreg.fitting import Fit
 from frechetreg.folds import Folds
-from frechetreg.inference.influence import LinearEstimates, View
+from frechetreg.inference.influence import Fits, View
 from frechetreg.inference.sandwich import Sandwich
 from frechetreg.results.plots import Plots
 from frechetreg.results.prediction import Prediction
@@ -144,7 +144,7 @@ class BaseResults(Plots, ABC):
     def _sandwich(self) -> Sandwich:
         raise self._no_inference()
 
-    def _estimates(self, exog: Array, anchors: Array, view: View) -> LinearEstimates:
+    def _estimates(self, exog: Array, anchors: Array, view: View) -> Fits:
         """The fits at these queries, for inference."""
         raise self._no_inference()
 

@@ -6,19 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 
 from frechetreg.arrays import Array
 from frechetreg.fitting import Fit
-from frechetreg.inference.influence import LinearEstimates
-from frechetreg.inference.sandwich import Sandwich
+from frechetreg.inference.influence import Fits
+from frechetreg.inference.sandwich import Errors, Sandwich
 from frechetreg.weights.linear import GlobalRule
-
-
-def t_ratio(effects: Array, se: Array) -> Array:
-    """NaN for 0/0, as a constant response gives."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return effects / se
 
 
 @dataclass(frozen=True)
@@ -41,39 +34,35 @@ class Coefficients:
     def aliased(self) -> Array:
         return ~self.fit.rule.design.kept
 
-    def combinations(self, matrix: Array) -> LinearEstimates:
-        """The (k, p) combinations of terms, for every response."""
-        return LinearEstimates.coefficients(self.fit, matrix @ self.fit.rule.design.coefficient_functionals)
+    def of_functionals(self, functionals: Array) -> Fits:
+        values, fixed_weights = self.fit.rule.evaluate(functionals), self.sandwich.covariance.fixed_weights
+        return Fits(self.fit, functionals, values, "coefficients", fixed_weights)
 
-    def values(self, estimates: LinearEstimates) -> Array:
+    def combinations(self, matrix: Array) -> Fits:
+        """The (k, p) combinations of terms, for every response."""
+        return self.of_functionals(matrix @ self.fit.rule.design.coefficient_functionals)
+
+    def values(self, estimates: Fits) -> Array:
         return estimates.anchors / self.space.coordinate_scale()
 
     @cached_property
-    def estimates(self) -> LinearEstimates:
-        return LinearEstimates.coefficients(self.fit, self.fit.rule.design.coefficient_functionals)
-
-    def _without_aliased(self, values: Array) -> Array:
-        values[self.aliased] = np.nan
-        return values
+    def estimates(self) -> Fits:
+        return self.of_functionals(self.fit.rule.design.coefficient_functionals)
 
     @cached_property
     def params(self) -> Array:
-        return self._without_aliased(self.values(self.estimates))
+        return np.where(self.aliased[:, None], np.nan, self.values(self.estimates))
 
     @cached_property
-    def se(self) -> Array:
-        return self._without_aliased(self.sandwich.standard_errors(self.estimates))
-
-    def pvalues(self, tvalues: Array) -> Array:
-        return 2 * scipy.special.stdtr(self.sandwich.covariance.df, -np.abs(tvalues))
+    def errors(self) -> Errors:
+        return Errors(
+            *(np.where(self.aliased[:, None], np.nan, part) for part in self.sandwich.errors(self.estimates))
+        )
 
     def band(self, alpha: float, seed: int) -> tuple[Array, Array]:
-        se, critical = self.sandwich.band(self.estimates, self.se, alpha, seed)
-        return self.params - critical * se, self.params + critical * se
+        half_width = self.sandwich.band(self.estimates, self.errors, alpha, seed) * self.errors.se
+        return self.params - half_width, self.params + half_width
 
     def covariance(self) -> Array:
         """(q·p, q·p), response-major."""
-        covariance = self.sandwich.joint(self.estimates)
-        aliased = np.tile(self.aliased, self.estimates.width)
-        covariance[aliased] = covariance[:, aliased] = np.nan
-        return covariance
+        return self.sandwich.joint(self.estimates, self.errors)

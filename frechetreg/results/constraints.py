@@ -9,8 +9,8 @@ import scipy
 from frechetreg.arrays import Array, as_floats, squared_norms
 from frechetreg.exceptions import FrechetError, InputError, UnavailableError, listing
 from frechetreg.formula import parse_constraints
-from frechetreg.inference.significance import Significance
-from frechetreg.results.coefficients import Coefficients, t_ratio
+from frechetreg.inference.sandwich import Errors
+from frechetreg.results.coefficients import Coefficients
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults
@@ -23,7 +23,7 @@ class Constraints:
     Attributes
     ----------
     terms : (k, p) combinations of terms
-    mixing : (J, q·k) how the constraints combine those over responses, or None to hold each for every one
+    mixing : (J, q, k) how the constraints combine those over responses, or None to hold each for every one
     values : (J,) what they equal under the null; response-major if `mixing` is None
     """
 
@@ -55,32 +55,78 @@ class Constraints:
         values = np.resize(values.T, count)
         if matrix.shape[1] == p:
             return cls(matrix, None, values)
-        return cls(np.eye(p)[used], by_response[:, :, used].reshape(len(matrix), -1), values)
+        return cls(np.eye(p)[used], by_response[:, :, used], values)
 
     def effects(self, coefficients: Coefficients) -> Array:
-        effects = coefficients.values(coefficients.combinations(self.terms)).T.ravel()
-        return effects if self.mixing is None else self.mixing @ effects
+        effects = coefficients.values(coefficients.combinations(self.terms)).T
+        return effects.ravel() if self.mixing is None else np.tensordot(self.mixing, effects)
 
-    def covariance(self, coefficients: Coefficients) -> Array:
-        covariance = coefficients.sandwich.joint(coefficients.combinations(self.terms))
-        if self.mixing is None:
-            return covariance
-        mixed = self.mixing @ np.nan_to_num(covariance) @ self.mixing.T
-        blind = self.mixing[:, np.isnan(covariance.diagonal())].any(axis=1)
-        mixed[blind] = mixed[:, blind] = np.nan
-        return mixed
+    def covariance(self, coefficients: Coefficients) -> tuple[Array, float, int]:
+        """(J, J), its degrees of freedom, and how many responses it involves.
 
-    def standard_errors(self, coefficients: Coefficients) -> Array:
+        It is found on one basis of the combinations, however they were written, so that the floors under
+        the variances are the same too.
+        """
+        sandwich, q = coefficients.sandwich, len(coefficients.responses)
+        functionals = coefficients.combinations(self.terms).functionals
+        used = functionals if self.mixing is None else np.vstack(list(self.mixing @ functionals))
+        span = _row_space(used)
+        if len(span) > 1:
+            span = sandwich.principal_axes(coefficients.of_functionals(span)).T @ span
+        estimates, loadings = coefficients.of_functionals(span), functionals @ span.T
+        errors = sandwich.errors(estimates)
+        joint = sandwich.joint(estimates, errors).reshape(q, len(span), q, len(span))
         if self.mixing is None:
-            return coefficients.sandwich.standard_errors(coefficients.combinations(self.terms)).T.ravel()
-        return np.sqrt(np.maximum(self.covariance(coefficients).diagonal(), 0))
+            wanted = errors.se.any(axis=0)
+            involved = len(_spectrum(np.nan_to_num(np.einsum("dkek->de", joint)))[0])
+            covariance = np.einsum("ak,dkel,bl->daeb", loadings, joint, loadings, optimize=True)
+        else:
+            involved, wanted = (
+                len(_row_space(np.hstack(list(self.mixing)).T)),
+                self.mixing.any(axis=(0, 2)),
+            )
+            mixing = self.mixing @ loadings
+            covariance = np.tensordot(np.tensordot(mixing, joint), mixing, ((1, 2), (1, 2)))
+        errors = errors._replace(df=np.broadcast_to(errors.df, errors.se.shape)[:, wanted])
+        count = len(self.values)
+        if (
+            not involved
+            or sandwich.covariance.pooled
+            or (sandwich.covariance.textbook and min(involved, count) <= 1)
+        ):
+            df = float(sandwich.covariance.df)
+        else:
+            df = sandwich.hotelling_df(estimates, errors, involved)
+        return covariance.reshape(count, count), df, min(involved, count)
 
-    def responses_involved(self, q: int) -> int:
+    def errors(self, coefficients: Coefficients) -> Errors:
+        """(J,) of each constraint on its own."""
         if self.mixing is None:
-            return q
-        return int(
-            np.linalg.matrix_rank(self.mixing.reshape(len(self.mixing), q, -1).swapaxes(0, 1).reshape(q, -1))
-        )
+            errors = coefficients.sandwich.errors(coefficients.combinations(self.terms))
+            return Errors(*(part.T.ravel() for part in np.broadcast_arrays(*errors)))
+        each = [
+            Constraints(self.terms, one[None], np.zeros(1)).covariance(coefficients) for one in self.mixing
+        ]
+        variances, df = np.array([(covariance[0, 0], df) for covariance, df, _ in each]).T
+        return Errors(np.sqrt(np.maximum(variances, 0)), df)
+
+
+def _spectrum(covariance: Array) -> tuple[Array, Array, Array]:
+    """The non-zero eigenvalues of the correlation matrix, their eigenvectors, and the standard deviations."""
+    sds = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    sds[sds == 0] = np.inf
+    strengths, directions = np.linalg.eigh(covariance / sds / sds[:, None])
+    kept = strengths > 1e-11 * strengths[-1]
+    return strengths[kept], directions[:, kept], sds
+
+
+def _row_space(matrix: Array) -> Array:
+    """Orthonormal rows that span the same, whatever the rows' lengths."""
+    rows = matrix[matrix.any(axis=1)]
+    _, strengths, directions = np.linalg.svd(
+        rows / np.linalg.norm(rows, axis=1)[:, None], full_matrices=False
+    )
+    return directions[strengths > 1e-12 * strengths[0]]
 
 
 def _matrix_and_values(hypothesis: Any, coefficients: Coefficients) -> tuple[Array, Array]:
@@ -114,66 +160,70 @@ def _with_null(results: "ContrastResults", hypothesis: Any, constraints: Constra
     return results
 
 
-def t_test(hypothesis: Any, coefficients: Coefficients, tested: Coefficients) -> "ContrastResults":
-    """Each constraint on its own. P-values come from `tested`, which differs under `by`."""
+def t_test(hypothesis: Any, coefficients: Coefficients) -> "ContrastResults":
+    """Each constraint on its own."""
     from statsmodels.stats.contrast import ContrastResults
 
     constraints = Constraints.read(hypothesis, coefficients)
-    effects, se = constraints.effects(coefficients), constraints.standard_errors(coefficients)
-    ratios = t_ratio(effects - constraints.values, se)
-    results = ContrastResults(effect=effects, t=ratios, sd=se, df_denom=coefficients.sandwich.covariance.df)
-    if tested is not coefficients:
-        ratios = t_ratio(
-            constraints.effects(tested) - constraints.values, constraints.standard_errors(tested)
-        )
-    results.pvalue = tested.pvalues(ratios)
+    effects, errors = constraints.effects(coefficients), constraints.errors(coefficients)
+    df = errors.df if np.ptp(errors.df) else errors.df[0]
+    results = ContrastResults(
+        effect=effects, t=errors.ratios(effects - constraints.values), sd=errors.se, df_denom=df
+    )
+    results.c_names = _row_names(constraints, coefficients)
     return _with_null(results, hypothesis, constraints)
 
 
-def wald_test(hypothesis: Any, tested: Coefficients, tests: Significance, use_f: bool) -> "ContrastResults":
-    """All constraints at once."""
+def _row_names(constraints: Constraints, coefficients: Coefficients) -> list[str]:
+    """Each constraint as the sum of named coefficients that it is."""
+
+    def spelled(weights: Array, names: Any) -> str:
+        pieces = (
+            f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{name}"
+            for weight, name in zip(weights, names, strict=True)
+            if weight
+        )
+        return " ".join(pieces).removeprefix("+ ")
+
+    responses = coefficients.responses
+    if constraints.mixing is None:
+        terms = [spelled(row, coefficients.terms) for row in constraints.terms]
+        return [f"{response}: {term}" for response in responses for term in terms]
+    used = np.array(coefficients.terms)[constraints.terms.argmax(axis=1)]
+    names = [f"{response}:{term}" for response in responses for term in used]
+    return [spelled(row.ravel(), names) for row in constraints.mixing]
+
+
+def wald_test(hypothesis: Any, coefficients: Coefficients, use_f: bool) -> "ContrastResults":
+    """All constraints at once, by Hotelling's T²: W (ν − J + 1) / (ν J) is F on J and ν − J + 1.
+
+    For one response under a textbook covariance it is W / J on J and ν, as in statsmodels.
+    """
     from statsmodels.stats.contrast import ContrastResults
 
-    constraints = Constraints.read(hypothesis, tested)
-    covariance, departures = constraints.covariance(tested), constraints.effects(tested) - constraints.values
+    constraints, kind = Constraints.read(hypothesis, coefficients), coefficients.sandwich.covariance
+    covariance, df, responses = constraints.covariance(coefficients)
     if np.isnan(covariance).any():
-        raise UnavailableError(tested.sandwich.blind_spot_note())
-    se = np.sqrt(np.maximum(covariance.diagonal(), 0))
-    se[se <= 1e-13 * np.abs(departures)] = np.inf
-    strengths, directions = np.linalg.eigh(covariance / se / se[:, None])
-    kept = strengths > 1e-11 * strengths[-1]
-    count, along = int(kept.sum()), directions.T @ (departures / se)
-    df_denom = _wald_df(constraints, tested, tests, count)
-    if not count or df_denom < 1 or squared_norms(along[~kept]) > 1e-8 * max(1.0, along @ along):
+        raise UnavailableError(coefficients.sandwich.why_unmeasured())
+    departures = constraints.effects(coefficients) - constraints.values
+    # A response that is fitted exactly has only rounding for an error.
+    exact = covariance.diagonal() <= (1e-13 * departures) ** 2
+    strengths, directions, se = _spectrum(covariance * ~exact * ~exact[:, None])
+    count, along = len(strengths), directions.T @ (departures / se)
+    unexplained = squared_norms(departures / se - directions @ along)
+    classical = kind.textbook and responses == 1
+    df_denom = df + 1 - (min(responses, count) if classical or kind.pooled else count)
+    if not count or df_denom <= 0 or unexplained > 1e-8 * max(1.0, along @ along):
         raise UnavailableError(
             f"The covariance of {len(se)} constraints is too noisy or singular for a Wald test. "
             "Use anova() or compare_test(), which hold their level in any dimension."
         )
-    statistic = float(np.sum(along[kept] ** 2 / strengths[kept]))
-    if use_f:
-        results = ContrastResults(F=statistic / count, df_num=count, df_denom=tested.sandwich.covariance.df)
-    else:
-        results = ContrastResults(chi2=statistic, statistic=statistic, distribution="chi2", df_denom=count)
-    involved = constraints.responses_involved(len(tested.responses))
-    if involved > 1:
-        # Hotelling's T², on the degrees of freedom that the covariance really has.
-        sides = min(involved, count) if tested.sandwich.covariance.pooled else count
-        results.pvalue = scipy.special.fdtrc(
-            count, df_denom, statistic / count * df_denom / (df_denom + sides - 1)
+    statistic = float(np.sum(along**2 / strengths))
+    results = ContrastResults(F=statistic / count * df_denom / df, df_num=count, df_denom=df_denom)
+    if not use_f:
+        # The χ² value that has the F's p-value.
+        statistic = (
+            statistic if classical or not results.pvalue else scipy.special.chdtri(count, results.pvalue)
         )
-        if use_f:
-            results.df_denom = df_denom
+        results = ContrastResults(chi2=statistic, statistic=statistic, distribution="chi2", df_denom=count)
     return _with_null(results, hypothesis, constraints)
-
-
-def _wald_df(constraints: Constraints, tested: Coefficients, tests: Significance, count: int) -> float:
-    covariance, involved = tested.sandwich.covariance, constraints.responses_involved(len(tested.responses))
-    involved = min(involved, count)
-    if involved <= 1:
-        return covariance.df
-    if covariance.pooled:
-        return covariance.df - involved + 1
-    span = np.linalg.svd(tested.combinations(constraints.terms).functionals, full_matrices=False)[2].T
-    # The Wishart distribution whose total variance is the sandwich's.
-    width = span.shape[1]
-    return tests.variance_df(span) * (width * involved + 1) / (width * (involved + 1)) - count + 1

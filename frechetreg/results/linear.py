@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,12 +14,12 @@ from frechetreg.fitting import Fit
 from frechetreg.folds import Folds
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.hypotheses import Hypothesis, HypothesisTest, TermTests
-from frechetreg.inference.influence import LinearEstimates, View
+from frechetreg.inference.influence import Fits, View
 from frechetreg.inference.resampling import N_RESAMPLES
 from frechetreg.inference.sandwich import Sandwich
 from frechetreg.results import constraints, manova
 from frechetreg.results.base import BaseResults
-from frechetreg.results.coefficients import Coefficients, t_ratio
+from frechetreg.results.coefficients import Coefficients
 from frechetreg.results.outliers import Influence
 from frechetreg.results.prediction import Contrast, Interval
 from frechetreg.results.theta import Theta, tune_threshold
@@ -80,7 +80,7 @@ class FrechetResults(BaseResults):
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        return Sandwich(self._covariance, self._data.index)
+        return Sandwich(self._covariance, partial(self._tests.why_untestable, self._data.index))
 
     def _retuned(self, positions: Array) -> Fit[Any]:
         fit: Fit[Any] = self._fit.refit(positions)
@@ -89,8 +89,10 @@ class FrechetResults(BaseResults):
         spectrum, _ = tune_threshold(fit, self._folds.within(positions))
         return Fit(fit.sample, fit.rule.with_spectrum(spectrum))
 
-    def _estimates(self, exog: Array, anchors: Array, view: View) -> LinearEstimates:
-        return LinearEstimates(self._fit, self._fit.rule.design.basis(exog), anchors, view)
+    def _estimates(self, exog: Array, anchors: Array, view: View) -> Fits:
+        return Fits(
+            self._fit, self._fit.rule.design.basis(exog), anchors, view, self._covariance.fixed_weights
+        )
 
     def get_contrast(self, new: Any, reference: Any) -> Contrast:
         """The fits at `new` less those at `reference` (one row, or one for each), with errors and bands."""
@@ -106,14 +108,6 @@ class FrechetResults(BaseResults):
                 "Use get_contrast() for a predictor's effect, and anova() to test it."
             )
         return Coefficients(self._fit, self._sandwich, ["Intercept", *self._data.predictors.names])
-
-    @cached_property
-    def _tested_coefficients(self) -> Coefficients:
-        """Those that p-values come from: under `by`, fitted to groups of one size."""
-        if self._tests.groups is None:
-            return self._coefficients
-        terms, fit = self._coefficients.terms, self._tests.resized.fit(self._fit.rule.refit)
-        return Coefficients(fit, Sandwich(self._covariance.on(fit.sample.rows, fit.rule.design), None), terms)
 
     def _by_term(self, values: Array) -> Any:
         if self._data.index is None:
@@ -133,18 +127,22 @@ class FrechetResults(BaseResults):
     @cached_property
     def bse(self) -> Any:
         """(p, q) standard errors."""
-        return self._by_term(self._coefficients.se)
+        return self._by_term(self._coefficients.errors.se)
 
     @cached_property
     def tvalues(self) -> Any:
         """(p, q) coefficients over their errors."""
-        return self._by_term(t_ratio(self._coefficients.params, self._coefficients.se))
+        return self._by_term(self._coefficients.errors.ratios(self._coefficients.params))
 
     @cached_property
     def pvalues(self) -> Any:
-        """(p, q) two-sided p-values. Under `by`, from groups brought to one size."""
-        tested = self._tested_coefficients
-        return self._by_term(tested.pvalues(t_ratio(tested.params, tested.se)))
+        """(p, q) two-sided p-values."""
+        return self._by_term(self._coefficients.errors.pvalues(self._coefficients.params))
+
+    @cached_property
+    def df_params(self) -> Any:
+        """(p, q) degrees of freedom of each coefficient's t distribution."""
+        return self._by_term(np.broadcast_arrays(*self._coefficients.errors)[1])
 
     def cov_params(self) -> Any:
         """(q·p, q·p) covariance of the coefficients, indexed by (response, term)."""
@@ -153,20 +151,14 @@ class FrechetResults(BaseResults):
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """(q·p, 2) pointwise intervals for the coefficients, indexed by (response, term)."""
-        params, half = self._coefficients.params, self._sandwich.critical_value(alpha) * self._coefficients.se
+        params, errors = self._coefficients.params, self._coefficients.errors
+        half = errors.critical(alpha) * errors.se
         edges = np.column_stack([(params - half).T.ravel(), (params + half).T.ravel()])
         return edges if self._data.index is None else pd.DataFrame(edges, self._pairs, ["lower", "upper"])
 
     def conf_band(self, alpha: float = 0.05, seed: int = 0) -> Interval:
-        """Edges shaped like `params` that cover a term's coefficients for all responses at once.
-
-        Under `by` they also take in the band for groups of one size, so that size bias is no effect.
-        """
-        lower, upper = self._coefficients.band(alpha, seed)
-        if self._tested_coefficients is not self._coefficients:
-            low, high = self._tested_coefficients.band(alpha, seed)
-            lower, upper = np.minimum(lower, low), np.maximum(upper, high)
-        return Interval(self._by_term(lower), self._by_term(upper))
+        """Edges shaped like `params` that cover a term's coefficients for all responses at once."""
+        return Interval(*map(self._by_term, self._coefficients.band(alpha, seed)))
 
     def t_test(self, r_matrix: Any) -> "ContrastResults":
         """Test linear constraints on the coefficients one by one.
@@ -177,14 +169,14 @@ class FrechetResults(BaseResults):
             Text such as "x1 = x2", or a matrix with p columns, is held for every response in turn.
             Text such as "y1:x1 = y2:x1", or a matrix with q·p columns, can span responses.
         """
-        return constraints.t_test(r_matrix, self._coefficients, self._tested_coefficients)
+        return constraints.t_test(r_matrix, self._coefficients)
 
     def wald_test(self, r_matrix: Any, use_f: bool = True, scalar: bool = True) -> "ContrastResults":
         """Test linear constraints jointly. `r_matrix` is as in `t_test`; the statistic is always a scalar.
 
-        Across responses the p-value allows for the noise in the covariance, as Hotelling's T² does.
+        The F allows for the noise in the covariance, as Hotelling's T² does.
         """
-        return constraints.wald_test(r_matrix, self._tested_coefficients, self._tests.on_coordinates, use_f)
+        return constraints.wald_test(r_matrix, self._coefficients, use_f)
 
     f_test = wald_test
 
@@ -197,7 +189,7 @@ class FrechetResults(BaseResults):
             That L · params · M = C, as in statsmodels. By default, that each term is zero.
         skip_intercept_test : bool
         """
-        tested = self._tested_coefficients
+        tested = self._coefficients
         if hypotheses is None:
             columns = {term.name: np.add(term.columns, 1) for term in self._data.predictors.terms}
             columns = columns if skip_intercept_test else {"Intercept": np.array([0]), **columns}
@@ -209,7 +201,7 @@ class FrechetResults(BaseResults):
 
     @cached_property
     def _tests(self) -> TermTests:
-        return TermTests(self._fit, self._covariance, self._data.groups)
+        return TermTests(self._fit, self._covariance)
 
     def _test(self, tests: TermTests, hypothesis: Hypothesis, null: str, *options: Any) -> HypothesisTest:
         if not (df := tests.df(hypothesis)):
@@ -217,19 +209,19 @@ class FrechetResults(BaseResults):
                 "There is nothing to test: the model has no predictor that the null lacks."
             )
         pvalue = float(tests.pvalues([hypothesis], *options)[0])
-        if np.isnan(pvalue) and not len(self._covariance.blind_spots.directions):
+        if np.isnan(pvalue) and not len(tests.on_coordinates.untestable):
             raise UnavailableError(
                 "The residuals are too degenerate or extreme to test. Rescale the response."
             )
         if np.isnan(pvalue):
-            raise UnavailableError(self._sandwich.blind_spot_note())
+            raise UnavailableError(self._sandwich.why_unmeasured())
         method = f"{options[0]}, {self._covariance.assumption(options[0])}"
         return HypothesisTest(tests.statistic(hypothesis), pvalue, df, null, method)
 
     def global_test(
         self, method: str = "analytic", n_resamples: int = N_RESAMPLES, seed: Any = 0
     ) -> HypothesisTest:
-        """Test that no predictor moves the fit. The statistic is Σ d²(fit, Fréchet mean).
+        """Test that no predictor moves the fit. The statistic is the sum of squares that they explain.
 
         Like `anova` and `compare_test`, it tests the global fit, whatever estimator was chosen.
 
@@ -245,19 +237,16 @@ class FrechetResults(BaseResults):
         return self._test(self._tests, everything, null, method, n_resamples, seed)
 
     def anova(self, method: str = "analytic", n_resamples: int = N_RESAMPLES, seed: Any = 0) -> pd.DataFrame:
-        """Type II test of each term: the fall in Σ d²(fit, Fréchet mean) without it. See `global_test`."""
-        return self._anova(None, method, n_resamples, seed)
-
-    def _anova(self, limit: int | None, *options: Any) -> pd.DataFrame:
+        """Type II test of each term: the sum of squares that it adds to the others. See `global_test`."""
         terms, tests = self._data.predictors.terms, self._tests
-        hypotheses = [Hypothesis.type_two(term, terms) for term in terms[:limit]]
+        hypotheses = [Hypothesis.type_two(term, terms) for term in terms]
         table = pd.DataFrame(
             {
                 "df": np.array([tests.df(hypothesis) for hypothesis in hypotheses], dtype=int),
                 "statistic": np.array([tests.statistic(hypothesis) for hypothesis in hypotheses]),
-                "pvalue": tests.pvalues(hypotheses, *options),
+                "pvalue": tests.pvalues(hypotheses, method, n_resamples, seed),
             },
-            index=[term.name for term in terms[:limit]],
+            index=[term.name for term in terms],
         )
         table.attrs["null"] = "the term adds nothing to the others, interactions that contain it aside"
         return table
@@ -294,7 +283,7 @@ class FrechetResults(BaseResults):
             raise InputError(
                 "The restricted model is not nested in this one. Call compare_test on the larger."
             )
-        tests = TermTests(fit, self._covariance.on(both, fit.rule.design), self._data.groups)
+        tests = TermTests(fit, self._covariance.on(both, fit.rule.design.rank))
         columns, split = list(range(len(fit.rule.design.origin))), len(restricted._data.predictors.names)
         hypothesis = Hypothesis(columns[split:], columns[:split])
         return self._test(tests, hypothesis, "the restricted model is right", method, n_resamples, seed)

@@ -11,8 +11,8 @@ from frechetreg.exceptions import UnavailableError
 from frechetreg.fitting import Fit
 from frechetreg.folds import Folds
 from frechetreg.inference.covariance import Covariance
-from frechetreg.inference.influence import View
-from frechetreg.inference.local import LocalEstimates, LocalSandwich
+from frechetreg.inference.influence import Fits, View
+from frechetreg.inference.sandwich import Sandwich
 from frechetreg.results.base import UntestedResults
 from frechetreg.results.prediction import Prediction
 from frechetreg.results.queries import Queries
@@ -124,11 +124,11 @@ class LocalResults(UntestedResults):
         return Fit(sample, rule)
 
     @cached_property
-    def _sandwich(self) -> LocalSandwich:
-        return LocalSandwich(self._covariance, self._data.index)
+    def _sandwich(self) -> Sandwich:
+        return Sandwich(self._covariance, _why_unmeasured)
 
-    def _estimates(self, exog: Array, anchors: Array, view: View) -> LocalEstimates:
-        return LocalEstimates(self._quadratic, exog, anchors, view)
+    def _estimates(self, exog: Array, anchors: Array, view: View) -> Fits:
+        return Fits(self._quadratic, exog, anchors, view)
 
 
 class LocalPrediction(Prediction):
@@ -142,3 +142,10 @@ class LocalPrediction(Prediction):
         centres, known = self._anchors.copy(), quadratic.rule.determines(exog)
         centres[known] = quadratic.anchors(exog[known])
         return centres
+
+
+def _why_unmeasured() -> str:
+    return (
+        "Too few rows or clusters lie near some queries to measure the noise, so their errors are "
+        "NaN. Widen the bandwidth, or stay within the data."
+    )

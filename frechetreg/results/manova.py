@@ -47,7 +47,7 @@ class MultivariateTests:
         return str(self.summary())
 
 
-def mv_test(hypotheses: list[Any], tested: Coefficients, tests: Significance) -> MultivariateTests:
+def mv_test(hypotheses: list[Any], coefficients: Coefficients, tests: Significance) -> MultivariateTests:
     """For hypotheses (name, L[, M[, C]]), that L B M = C."""
     from statsmodels.multivariate.multivariate_ols import multivariate_stats
 
@@ -57,19 +57,22 @@ def mv_test(hypotheses: list[Any], tested: Coefficients, tests: Significance) ->
         )
     if not all(isinstance(one, tuple | list) and 2 <= len(one) <= 4 for one in hypotheses):
         raise InputError("hypotheses must be a list of (name, L), (name, L, M) or (name, L, M, C).")
-    scale, df_resid = tested.space.coordinate_scale(), tests.covariance.df_resid
-    errors = tests.residual_root() / scale
+    scale, df_resid = coefficients.space.coordinate_scale(), tests.covariance.df_resid
+    errors = tests.residuals.reduce(
+        lambda rows: rows.vectors[0], lambda *both: np.linalg.qr(np.vstack(both), mode="r")
+    )
+    errors = errors / scale
     results = {}
     for name, terms, *rest in hypotheses:
         responses, values = [*rest, None, None][:2]
         if isinstance(terms, list) and all(isinstance(term, str) for term in terms):
-            terms = parse_constraints(terms, tested.terms)[0]
+            terms = parse_constraints(terms, coefficients.terms)[0]
         if isinstance(responses, list) and all(isinstance(response, str) for response in responses):
-            responses = parse_constraints(responses, [str(label) for label in tested.responses])[0].T
-        constraints = Constraints.read(terms, tested)
+            responses = parse_constraints(responses, [str(label) for label in coefficients.responses])[0].T
+        constraints = Constraints.read(terms, coefficients)
         if constraints.mixing is not None or (responses is not None and len(responses) != errors.shape[1]):
             raise InputError(f"In {name!r}, L needs a column for each term and M a row for each response.")
-        functionals = tested.combinations(constraints.terms).functionals
+        functionals = coefficients.combinations(constraints.terms).functionals
         effects, root = tests.rule.evaluate(functionals) / scale, errors
         if responses is not None:
             effects, root = effects @ responses, root @ responses

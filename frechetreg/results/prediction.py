@@ -1,6 +1,6 @@
 """Fitted Fréchet means with their uncertainty."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,10 +10,11 @@ import pandas as pd
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, check_number
 from frechetreg.inference.conformal import PredictionBalls
-from frechetreg.inference.influence import Differences, Estimates, LinearEstimates, Mapped
+from frechetreg.inference.influence import Estimates, Fits, Mapped, differences
 from frechetreg.inference.metric_balls import bootstrap_radii
+from frechetreg.inference.sandwich import Errors
 from frechetreg.results.queries import Queries
-from frechetreg.spaces.base import Spread
+from frechetreg.spaces.labelled import row_index
 
 if TYPE_CHECKING:
     from frechetreg.results.base import BaseResults
@@ -47,37 +48,37 @@ class _Uncertain:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} at {len(self._queries.known):,} rows; see summary_frame()>"
 
-    def _edges(self, se: Array, critical: Array) -> tuple[Array, Array]:
-        return self._entries - critical * se, self._entries + critical * se
+    def _edges(self, half_width: Array) -> tuple[Array, Array]:
+        return self._entries - half_width, self._entries + half_width
 
     def _objects(self, entries: Array) -> Any:
         return self._space.assemble(self._queries.spread(entries), self._queries.index)
 
     @cached_property
+    def _errors(self) -> Errors:
+        return self._results._sandwich.errors(self._estimates)
+
+    @property
     def _se(self) -> Array:
-        return self._results._sandwich.standard_errors(self._estimates).reshape(self._entries.shape)
+        return self._errors.se.reshape(self._entries.shape)
 
     @cached_property
     def cov(self) -> Array:
         """(k, D, D) covariance of each row's D entries."""
         if not len(self._entries):
             return self._queries.spread(np.empty((0, *[self._entries.shape[1]] * 2)))
-        return self._queries.spread(self._results._sandwich.covariances(self._estimates))
+        return self._queries.spread(self._results._sandwich.covariances(self._estimates, self._errors))
 
     def _interval(self, alpha: float, *, simultaneous: bool = False, seed: int = 0) -> tuple[Array, Array]:
-        sandwich, se = self._results._sandwich, self._se
-        unknown = np.isnan(se)
-        critical = np.full((len(se), 1), sandwich.critical_value(alpha))
+        errors, unknown = self._errors, np.isnan(self._se)
+        critical, se = errors.critical(alpha), np.where(unknown, 0, self._se)
         if not len(se):
             return se, se
         if simultaneous:
             # An entry that a boundary pins even at Bonferroni's level cannot miss, so it doesn't count.
-            widest = np.full((len(se), 1), sandwich.critical_value(alpha / se.shape[1]))
-            live = np.less(*self._edges(np.where(unknown, 0, se), widest))
-            se, critical = sandwich.band(self._estimates, se, alpha, seed, live)
-        elif not sandwich.shares_df:
-            se, critical = sandwich.pointwise(self._estimates, se, alpha)
-        lower, upper = self._edges(np.where(unknown, 0, se), critical)
+            live = np.less(*self._edges(errors.critical(alpha / se.shape[1]) * se))
+            critical = self._results._sandwich.band(self._estimates, errors, alpha, seed, live)
+        lower, upper = self._edges(np.where(unknown, 0, critical * se))
         return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
 
     def conf_int(self, alpha: float = 0.05) -> Interval:
@@ -131,11 +132,11 @@ class Prediction(_Uncertain):
         return self._anchors
 
     @cached_property
-    def _estimates(self) -> LinearEstimates:  # type: ignore[override]
+    def _estimates(self) -> Fits:  # type: ignore[override]
         return self._results._estimates(self._queries.exog, self._centres, "entries")
 
     @cached_property
-    def _tangents(self) -> LinearEstimates:
+    def _tangents(self) -> Fits:
         return self._results._estimates(self._queries.exog, self._centres, "tangents")
 
     @cached_property
@@ -148,12 +149,8 @@ class Prediction(_Uncertain):
         """Standard error of each entry. At a boundary of the space, that of the fit before projection."""
         return self._objects(self._se.copy())
 
-    def _edges(self, se: Array, critical: Array) -> tuple[Array, Array]:
-        return self._space.interval(self._centres, self._spread(se, critical))
-
-    def _spread(self, se: Array, critical: Array) -> Spread:
-        sample = self._results._fit.sample
-        return Spread(se, critical, self._estimates.effective_n[:, None], sample.point_totals, len(sample))
+    def _edges(self, half_width: Array) -> tuple[Array, Array]:
+        return self._space.interval(self._centres, half_width)
 
     def density_band(self, alpha: float = 0.05, support: Any = None, seed: int = 0) -> DensityBand:
         """Fitted densities with simultaneous bands, by the delta method on the log scale.
@@ -170,10 +167,12 @@ class Prediction(_Uncertain):
         sandwich, bands = self._results._sandwich, []
         for row, anchor in enumerate(self._centres):
             values, density, jacobian = self._space.density_map(anchor, support)
-            logs = Mapped(self._tangents[row : row + 1], jacobian / np.where(density > 0, density, np.inf))
-            se, critical = sandwich.band(logs, sandwich.standard_errors(logs), alpha, seed)
-            factor = np.exp(np.minimum(critical * se, 700))[0]
-            bands.append((values, density, density / factor, density * factor))
+            slopes = jacobian / np.where(density > 0, density, np.inf)
+            logs = Mapped(self._tangents[row : row + 1], partial(np.dot, b=slopes), len(values))
+            errors = sandwich.errors(logs)
+            factor = np.exp(np.minimum(sandwich.band(logs, errors, alpha, seed) * errors.se, 700))[0]
+            below, above = np.exp(self._space.density_blur(anchor, values))
+            bands.append((values, density, density / factor / below, density * factor * above))
         return DensityBand(*(self._queries.spread(np.array(part)) for part in zip(*bands, strict=True)))
 
     def confidence_radius(self, alpha: float = 0.05) -> Array:
@@ -183,8 +182,6 @@ class Prediction(_Uncertain):
             return self._queries.spread(np.empty(0))
         if space.numeric:
             radii = sandwich.radii(self._tangents, alpha)
-            critical = np.full((len(radii), 1), sandwich.critical_value(alpha))
-            radii = np.maximum(radii, space.least_radius(self._centres, self._spread(0 * critical, critical)))
         else:
             radii = bootstrap_radii(self._tangents, sandwich, alpha)
         if self._centres is not self._anchors:
@@ -200,15 +197,20 @@ class Prediction(_Uncertain):
         if not known.any():
             return known.copy()
         batch = space.as_batch(objects)[0]
-        count = len(batch[0] if space.n_parts else batch)
+        count = len(space.read(batch)[1])
         if count not in (1, len(known)):
             raise InputError(f"There are {count} objects for {len(known)} rows. Give one, or one a row.")
+        if self._queries.index is not None:
+            row_index(
+                [self._queries.index.to_series(), batch], "the queries and objects", reordered_only=True
+            )
         points = space.encode_like(batch if count == 1 or known.all() else _take(batch, known))
         fitted = space.project(self._anchors)
         distances = np.sqrt(space.squared_distance(fitted, np.broadcast_to(points, fitted.shape)))
-        # A ball of radius 0 must still hold its own centre, after the trip to an object and back.
-        rounding = 1e-13 * np.linalg.norm(fitted, axis=1) if space.numeric else 0
-        return self._queries.spread(distances - rounding) <= radii
+        if space.numeric and not self._results._fit.sample.varies:
+            # A ball of radius 0 must still hold its own centre, after the trip to an object and back.
+            distances[np.abs(points - fitted).max(axis=1) <= 1e-13 * np.abs(fitted).max()] = 0
+        return self._queries.spread(distances) <= radii
 
     def prediction_radius(
         self,
@@ -252,7 +254,7 @@ class Contrast(_Uncertain):
         super().__init__(first._results, Queries(first._queries.exog[mine], known, index))
         self._entries = first._entries[mine] - second._entries[theirs]
         pooled = first._results._sandwich.covariance.pooled
-        self._estimates = Differences(first._estimates[mine], second._estimates[theirs], pooled)
+        self._estimates = differences(first._estimates[mine], second._estimates[theirs], pooled)
 
     @property
     def difference(self) -> Any:

@@ -1,5 +1,6 @@
 """Results of `FrechetOLS.fit_regularized`."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from frechetreg.arrays import Array, check_size, squared_norms
 from frechetreg.exceptions import UnavailableError
 from frechetreg.fitting import Fit, Sample
 from frechetreg.folds import Folds
-from frechetreg.inference.reference import mean_squared_cosine
+from frechetreg.inference.reference import PairSums
 from frechetreg.results.base import UntestedResults
 from frechetreg.results.regularized_recipe import Recipe
 from frechetreg.results.regularized_theta import RegularizedTheta
@@ -18,9 +19,6 @@ from frechetreg.weights.spectral import Components, SpectralRule
 
 if TYPE_CHECKING:
     from frechetreg.summary.page import Summary
-
-#: Rows of residuals from which the noise's effective dimension is estimated.
-NOISE_ROWS = 256
 
 
 class RegularizedResults(UntestedResults):
@@ -40,6 +38,7 @@ class RegularizedResults(UntestedResults):
     def __init__(self, model: Any, sample: Sample, recipe: Recipe, folds: Folds) -> None:
         self._recipe, self._tuned = recipe, recipe.tune(sample, folds)
         super().__init__(model, Fit(sample, self._tuned.rule), recipe.method, folds)
+        self._data = replace(self._data, predictors=self._data.predictors.for_shrinkage())
         self._fit.solve_once(self._components.mean)
 
     def _retuned(self, positions: Array) -> Fit[Any]:
@@ -92,9 +91,9 @@ class RegularizedResults(UntestedResults):
         """
         rule = self._fit.rule
         trace = np.vdot(rule.components.root.T, rule.transfer)
-        block = self._fit.sample.coordinates.spaced(NOISE_ROWS)
-        residuals = block.whitened(block.points - rule.averages(block.exog))
-        concentration = mean_squared_cosine(residuals @ residuals.T) or 0.0
+        concentration = self._fit.sample.coordinates.reduce(
+            lambda block: PairSums.of(block.whitened(block.points - rule.averages(block.exog)))
+        ).cosine
         rank = rule.kept[: min(rule.components.cross.shape)].sum()
         return float(trace + (np.trace(rule.smoother) - trace) * min(1, rank * concentration))
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.spaces.curved_matrices import CurvedMatrices
-from frechetreg.spaces.manifold import RESTARTS
+from frechetreg.spaces.manifold import RESTARTS, Manifold
 from frechetreg.spaces.matrices import (
+    MatrixSpace,
     as_matrices,
     as_rows,
     diagonals,
@@ -34,7 +34,7 @@ from frechetreg.spaces.newton import EPSILON, Expansion, Objective, Solution, so
 REACH = 1e30
 
 
-class AffineInvariant(CurvedMatrices):
+class AffineInvariant(MatrixSpace, Manifold):
     """Positive definite matrices, (n, d, d), at distance ‖log(A^(−1/2) B A^(−1/2))‖.
 
     Also reached as `SPD(metric="affine_invariant")`. Tangents at A are changes whitened by A's

@@ -17,7 +17,7 @@ Tangent vectors are (k, n, dim) arrays: n vectors at each of k anchors, in an or
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -84,26 +84,6 @@ class Means:
             )
 
 
-@dataclass(frozen=True)
-class Spread:
-    """What a space needs to turn k fits into intervals.
-
-    Attributes
-    ----------
-    se : (k, D) standard errors of the unprojected fits' entries
-    critical : (k, 1) critical values
-    effective_n : (k, 1) size of a plain sample whose mean would be as precise as each fit
-    totals : (P,) sum of the observed points
-    nobs : how many were observed
-    """
-
-    se: Array
-    critical: Array
-    effective_n: Array
-    totals: Array
-    nobs: int
-
-
 class Space(ABC):
     """A metric space of responses. Subclass `FlatSpace` or `Manifold` to write your own."""
 
@@ -113,6 +93,8 @@ class Space(ABC):
     linear: bool = False
     #: Objects are made of numbers that vary smoothly, so the sandwich applies.
     numeric: bool = True
+    #: All coordinates measure one thing, so one that never varied might have, by as much as the others.
+    one_unit: ClassVar[bool] = False
     #: Axes of one object.
     object_ndim: ClassVar[int] = 1
     #: Length of the tuple that holds the objects, or 0 if they are one array.
@@ -356,14 +338,23 @@ class Space(ABC):
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
         """(n, dim) tangents, one at each of n anchors, carried along geodesics to the (P,) target."""
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
-        """Lower and upper (k, D) edges for the entries, kept inside their range."""
-        centre, half_width = self.decode(anchors.copy()), spread.critical * spread.se
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        """Lower and upper (k, D) edges for the entries, kept inside their range.
+
+        `half_width` is a critical value times the errors of the unprojected fits' entries.
+        """
+        centre = self.decode(anchors.copy())
         return centre - half_width, centre + half_width
 
-    def least_radius(self, anchors: Array, spread: Spread) -> Array | float:
-        """(k,) a floor for confidence radii, where a sandwich can fall far short. `spread.se` is not set."""
-        return 0.0
+    def event_sizes(self, point: Array, observed: Array) -> Array:
+        """(dim,) how far one rare event moves each tangent coordinate, or 0 where that has no meaning.
+
+        `observed` (P,) is what the data show, NaN for a coordinate that never varies; `point` is any.
+        """
+        if not self.linear:
+            return np.zeros(self.log(point, point[None]).shape[2])
+        seen = observed[observed > 0]
+        return np.nan_to_num(observed, nan=np.median(seen) if self.one_unit and len(seen) else 0)
 
     def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
         """(S,) response values, a fit's density there, and its (P, S) derivative in the coordinates."""
@@ -385,11 +376,6 @@ class Space(ABC):
     def estimate(self, groups: Grouped) -> tuple[Any, tuple[str, ...]]:
         """The objects that the groups' readings were drawn from, and notes on how they were estimated."""
         return groups.by_group(self.from_groups), ()
-
-    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
-        """Points whose average is what each group would give on average with only `size` readings."""
-        for subsample in groups.subsamples(size):
-            yield self.encode_like(self.from_groups(subsample))
 
 
 def _equal(a: Any, b: Any) -> bool:

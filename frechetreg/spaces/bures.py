@@ -3,10 +3,11 @@
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.spaces.curved_matrices import CurvedMatrices
 from frechetreg.spaces.eigen import resolved_eigen
 from frechetreg.spaces.great_circles import normalise
+from frechetreg.spaces.manifold import Manifold
 from frechetreg.spaces.matrices import (
+    MatrixSpace,
     as_matrices,
     as_rows,
     diagonals,
@@ -20,7 +21,7 @@ from frechetreg.spaces.newton import Objective, solve_definite
 from frechetreg.spaces.procrustes import AlignedFactors, Frame, Procrustes, factorise
 
 
-class Bures(CurvedMatrices):
+class Bures(MatrixSpace, Manifold):
     """Semidefinite matrices, (n, d, d), at squared distance tr A + tr B − 2 tr (A^½ B A^½)^½.
 
     Also reached as `SPD(metric="bures")`. Signed weights can make the mean singular. Its anchor then has

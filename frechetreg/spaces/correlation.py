@@ -4,7 +4,7 @@ import numpy as np
 
 from frechetreg.arrays import Array, chunks, squared_norms
 from frechetreg.exceptions import refuse_rows
-from frechetreg.spaces.base import FlatSpace, Spread
+from frechetreg.spaces.base import FlatSpace
 from frechetreg.spaces.dual import State, solve_dual
 from frechetreg.spaces.matrices import (
     MatrixSpace,
@@ -86,8 +86,8 @@ class Correlation(MatrixSpace, FlatSpace):
         diagonals(as_matrices(changes))[:] = 0
         return changes
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
-        lower, upper = FlatSpace.interval(self, anchors, spread)
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        lower, upper = FlatSpace.interval(self, anchors, half_width)
         return lower.clip(-1, 1), upper.clip(-1, 1)
 
     def unusable(self, covariances: Array) -> Array:

@@ -1,6 +1,6 @@
 """Normal distributions, with the Wasserstein distance."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -99,8 +99,3 @@ class Gaussian(Product):
             "group",
         )
         return Moments(*group_moments(groups))
-
-    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
-        means = group_moments(groups)[0]
-        for covariances in self.parts[1].resized_groups(groups, size):
-            yield np.hstack([means, covariances])

@@ -8,12 +8,8 @@ import pandas as pd
 
 from frechetreg.arrays import Array, as_floats
 from frechetreg.exceptions import InputError, refuse_rows
-from frechetreg.spaces.base import Spread
 from frechetreg.spaces.euclidean import Euclidean
 from frechetreg.spaces.rounding import RELATIVE_SLACK
-
-#: With fewer ones or zeros than this, a label's sandwich error is too rough for an interval.
-FEWEST_OF_EACH = 5
 
 
 class Labels(Euclidean):
@@ -99,22 +95,11 @@ class Labels(Euclidean):
     def project(self, anchors: Array) -> Array:
         return anchors.clip(0, 1)
 
-    def least_radius(self, anchors: Array, spread: Spread) -> Array:
-        """A ball reaches as far as any rare label's score interval."""
-        reach = np.abs(np.array(self.interval(anchors, spread)) - self.project(anchors)).max(axis=0)
-        return (reach * _rare(spread)).max(axis=1)
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        return self.project(anchors - half_width), self.project(anchors + half_width)
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
-        """Clipped edges round the unprojected fit, or Wilson's score interval where the error says little."""
-        half_width = spread.critical * spread.se
-        fit, pull = self.project(anchors), spread.critical**2 / spread.effective_n
-        centre = (fit + pull / 2) / (1 + pull)
-        reach = np.sqrt(pull * fit * (1 - fit) + pull**2 / 4) / (1 + pull)
-        # An error of 0 comes from a category whose rows all agree, which is no proof.
-        score = _rare(spread) | (spread.se < 1e-12)
-        lower = np.where(score, np.minimum(centre - reach, fit), anchors - half_width)
-        upper = np.where(score, np.maximum(centre + reach, fit), anchors + half_width)
-        return self.project(lower), self.project(upper)
+    def event_sizes(self, point: Array, observed: Array) -> Array:
+        return np.nan_to_num(observed, nan=1)
 
     def describe(self) -> str:
         return (
@@ -129,7 +114,3 @@ def _refuse_outside(entries: Array) -> None:
         "A label is outside [0, 1]",
         "Code each label as 0 or 1 in a column of its own, or write C(y) for class codes.",
     )
-
-
-def _rare(spread: Spread) -> Array:
-    return np.minimum(spread.totals, spread.nobs - spread.totals) < FEWEST_OF_EACH - 1e-9

@@ -1,6 +1,6 @@
 """What the spaces of symmetric matrices share: checks, matrix functions, intervals and long data."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.groups import Grouped, Groups
-from frechetreg.spaces.base import Space, Spread
+from frechetreg.spaces.base import Space
 from frechetreg.spaces.eigen import eigen, is_graded, resolved_eigen
 from frechetreg.spaces.rounding import RELATIVE_SLACK, absolute_slack, may_be_saved, saved_gaps
 
@@ -281,9 +281,9 @@ class MatrixSpace(Space):
         (check_definite if self.definite else check_semidefinite)(matrices)
         return matrices
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         """The delta method on the entries, with variances on the log scale."""
-        centre, half_width = self.decode(anchors.copy()), spread.critical * spread.se
+        centre = self.decode(anchors.copy())
         lower, upper = centre - half_width, centre + half_width
         diagonal = np.s_[:, :: as_matrices(centre).shape[-1] + 1]
         variance, reach = np.maximum(centre[diagonal], 0), half_width[diagonal]
@@ -325,15 +325,6 @@ class MatrixSpace(Space):
             "group",
         )
         return means, covariances
-
-    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
-        whole = group_moments(groups)[1]
-        for subsample in groups.subsamples(size):
-            covariances = group_moments(subsample)[1]
-            # Tied readings can spoil a subsample of a sound group.
-            spoiled = self.unusable(covariances)
-            covariances[spoiled] = whole[spoiled]
-            yield self.encode(as_rows(self.from_covariances(covariances)))
 
     def fewest_readings(self, width: int) -> int:
         """The smallest group that can give an object, for `width` variables."""

@@ -12,7 +12,7 @@ import pandas as pd
 
 from frechetreg.arrays import Array, chunks, progress
 from frechetreg.exceptions import InputError, InputTypeError, SizeError, UnavailableError
-from frechetreg.spaces.base import Means, Space, Spread
+from frechetreg.spaces.base import Means, Space
 from frechetreg.spaces.labelled import positions
 
 MAX_OBJECTS = 5_000
@@ -273,7 +273,7 @@ class Metric(Space):
     def differential(self, anchors: Array, tangents: Array) -> Array:
         raise UnavailableError(_NO_ERRORS)
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         raise UnavailableError(_NO_ERRORS)
 
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:

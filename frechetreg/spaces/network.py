@@ -7,7 +7,7 @@ import numpy as np
 
 from frechetreg.arrays import Array, chunks, squared_norms
 from frechetreg.exceptions import refuse_rows
-from frechetreg.spaces.base import FlatSpace, Spread
+from frechetreg.spaces.base import FlatSpace
 from frechetreg.spaces.dual import State, solve_dual
 from frechetreg.spaces.matrices import (
     as_matrices,
@@ -37,7 +37,7 @@ class Network(FlatSpace):
     4.0
     """
 
-    linear = True
+    linear = one_unit = True
     object_ndim = 2
     plot_kinds = ("graphs", "heatmaps")
     #: For each entry, whether some of the graphs that were `read` have that edge.
@@ -87,8 +87,8 @@ class Network(FlatSpace):
     def differential(self, anchors: Array, tangents: Array) -> Array:
         return self.from_coordinates(tangents)
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
-        lower, upper = super().interval(anchors, spread)
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        lower, upper = super().interval(anchors, half_width)
         return np.maximum(lower, 0), upper
 
     def featured_entries(self, limit: int) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from pandas.api.types import infer_dtype
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, InputTypeError, RowError, UnavailableError
 from frechetreg.groups import Groups
-from frechetreg.spaces.base import Means, Space, Spread
+from frechetreg.spaces.base import Means, Space
 from frechetreg.spaces.labelled import row_index
 
 
@@ -229,9 +228,14 @@ class Product(Space):
         sizes = (part.log(first[:, at], first[None, :, at]).shape[2] for part, at in self._each(self._points))
         return self._each(self._points, _slices(sizes))
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+    def event_sizes(self, point: Array, observed: Array) -> Array:
+        return np.hstack(
+            [part.event_sizes(point[:, at], observed[at]) for part, at in self._each(self._points)]
+        )
+
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         edges = [
-            part.interval(anchors[:, at], replace(spread, se=spread.se[:, cells], totals=spread.totals[at]))
+            part.interval(anchors[:, at], half_width[:, cells])
             for part, at, cells in self._each(self._points, self._entries)
         ]
         lower, upper = map(np.hstack, zip(*edges, strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError, check_choice, refuse_rows
-from frechetreg.spaces.base import FlatSpace, Means, Space, Spread
+from frechetreg.spaces.base import FlatSpace, Means, Space
 from frechetreg.spaces.great_circles import GreatCircles, normalise
 from frechetreg.spaces.manifold import solve_in_chunks
 from frechetreg.spaces.rounding import RELATIVE_SLACK, absolute_slack
@@ -101,10 +101,10 @@ class AitchisonSimplex(Simplex, FlatSpace):
         shares = self.from_coordinates(anchors)
         return shares[:, None] * (tangents - tangents @ shares[:, :, None])
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         """The delta method on each share's log odds."""
         shares = self.from_coordinates(anchors)
-        reach = spread.critical * spread.se / np.maximum(shares * (1 - shares), _TINY)
+        reach = half_width / np.maximum(shares * (1 - shares), _TINY)
         odds = np.exp(np.minimum(reach, 300))
         return shares / (shares + (1 - shares) * odds), shares * odds / (shares * odds + (1 - shares))
 
@@ -164,10 +164,10 @@ class RootSimplex(Simplex):
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
         return _SPHERE.transport(_free(anchors), _free(target), tangents)
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         """Edges round the unconstrained roots, clipped and squared, and widened to hold the fit."""
         roots, shares = _free(anchors), self.decode(anchors)
-        reach = spread.critical * spread.se / np.maximum(2 * np.abs(roots), _TINY)
+        reach = half_width / np.maximum(2 * np.abs(roots), _TINY)
         lower, upper = np.clip([roots - reach, roots + reach], 0, 1) ** 2
         return np.minimum(lower, shares), np.maximum(upper, shares)
 

@@ -1,13 +1,12 @@
 """Covariance matrices under the metrics that are Euclidean after a transform."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import ClassVar
 
 import numpy as np
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.exceptions import UnavailableError, refuse_rows
-from frechetreg.groups import Groups
 from frechetreg.spaces.base import FlatSpace
 from frechetreg.spaces.eigen import GRADED, eigen, is_graded, resolved_eigen
 from frechetreg.spaces.matrices import (
@@ -61,10 +60,6 @@ class Frobenius(MatrixSpace, FlatSpace):
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
         return tangents
-
-    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
-        # The sample covariance is unbiased at every size.
-        yield as_rows(self.from_groups(groups))
 
     def describe(self) -> str:
         return "Entries are covariances, and a coefficient is the change in one of them."

@@ -7,7 +7,6 @@ import pandas as pd
 
 from frechetreg.arrays import Array, squared_norms
 from frechetreg.exceptions import InputError, refuse_rows
-from frechetreg.spaces.base import Spread
 from frechetreg.spaces.great_circles import (
     DENSE_SIZE,
     KINK,
@@ -128,6 +127,9 @@ class Sphere(Manifold):
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
         angles = Angles(anchors, points, weights)
         isotropic = np.where(angles.opposite == 0, angles.isotropic, np.nan)
+        if anchors.shape[1] == 2:
+            curvature = np.where(angles.opposite == 0, _secant_curvature(anchors, points, weights), np.nan)
+            return tangents / curvature[:, None, None]
         if anchors.shape[1] <= DENSE_SIZE:
             hessians = GreatCircles(points).hessians(anchors, isotropic, angles.radial, np.ones((1, 1)))
             return solve_definite(hessians, tangents)
@@ -159,6 +161,29 @@ class Sphere(Manifold):
         middles = normalise(middles)
         return tangents - 2 * np.vecdot(tangents, middles)[:, None] * middles
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
-        lower, upper = super().interval(anchors, spread)
-        return np.maximum(lower, -1), np.minimum(upper, 1)
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        """The delta method on the angle to each axis, which unlike its cosine is not flat at a pole."""
+        angles = np.arccos(anchors.clip(-1, 1))
+        reach = half_width / np.maximum(np.sin(angles), 1e-8)
+        lower, upper = np.cos(np.clip([angles + reach, angles - reach], 0, np.pi))
+        return np.minimum(lower, anchors), np.maximum(upper, anchors)
+
+
+def _secant_curvature(anchors: Array, points: Array, weights: Array) -> Array:
+    """(k,) on a circle, the slope of the objective's gradient out to where a 5% score test rejects.
+
+    The sample's curvature is 1 wherever it exists, but the population's is 1 − 2π f, for the density f
+    opposite the mean (Hotz and Huckemann 2015): the gradient jumps as the antipode passes each point.
+    """
+    angles = np.arctan2(anchors[:, :1] * points[:, 1] - anchors[:, 1:] * points[:, 0], anchors @ points.T)
+    limit = 1.96 * np.sqrt(squared_norms(weights * angles))[:, None]
+    order, reaches = np.argsort(angles, axis=1), []
+    for side in (1, -1):
+        gaps = np.pi + side * np.take_along_axis(angles, order[:, ::side], axis=1)
+        passed = np.take_along_axis(weights, order[:, ::side], axis=1).cumsum(axis=1)
+        # Once past a point's antipode, the test accepts up to here. Near the objective's maximum it accepts
+        # again, which does not count.
+        accepted = limit + 2 * np.pi * passed
+        reaches.append(np.where((gaps < accepted) & (gaps < np.pi / 2), accepted, 0).max(axis=1))
+    reach = np.minimum(np.maximum(*reaches), np.pi)
+    return np.divide(limit[:, 0], reach, out=np.ones_like(reach), where=reach > limit[:, 0])

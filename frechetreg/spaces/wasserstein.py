@@ -1,6 +1,6 @@
 """Distributions on the line, held as quantile functions."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import pandas as pd
 from frechetreg.arrays import Array, check_size, refuse_nonfinite
 from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.groups import Grouped, Groups
-from frechetreg.spaces.base import FlatSpace, Spread
+from frechetreg.spaces.base import FlatSpace
 from frechetreg.spaces.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
 from frechetreg.spaces.distribution_input import (
     labelled,
@@ -24,7 +24,7 @@ from frechetreg.spaces.distribution_input import (
     row_labels,
 )
 from frechetreg.spaces.isotonic import decreasing_rows, project_rows
-from frechetreg.spaces.order_statistics import empirical_quantiles, subsample_quantiles
+from frechetreg.spaces.order_statistics import empirical_quantiles
 from frechetreg.spaces.smooth_density import blur_allowance, linearised_density
 
 DEFAULT_LEVELS = 100
@@ -55,7 +55,7 @@ class Wasserstein(FlatSpace):
     array([2. , 3. , 5.5])
     """
 
-    linear = True
+    linear = one_unit = True
     plot_kinds = ("distributions", "quantiles", "densities")
 
     def __init__(
@@ -176,9 +176,6 @@ class Wasserstein(FlatSpace):
             ends = (end.reduceat(groups.readings, groups.starts) for end in (np.minimum, np.maximum))
             self._validated(np.hstack(list(ends)))
         return groups
-
-    def resized_groups(self, groups: Groups, size: int) -> Iterator[Array]:
-        yield subsample_quantiles(groups, self.levels, size) * self.coordinate_scale()
 
     # ---- Out of quantiles
 
@@ -319,8 +316,8 @@ class Wasserstein(FlatSpace):
     def differential(self, anchors: Array, tangents: Array) -> Array:
         return self.from_coordinates(tangents)
 
-    def interval(self, anchors: Array, spread: Spread) -> tuple[Array, Array]:
-        centre, half_width = self.from_coordinates(anchors), spread.critical * spread.se
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        centre = self.from_coordinates(anchors)
         unknown = ~np.isfinite(half_width).all(axis=1)
         edges = centre - half_width, centre + half_width
         for edge in edges:

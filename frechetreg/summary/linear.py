@@ -1,15 +1,16 @@
 """The summary of a global, multilabel or denoised fit."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from frechetreg.exceptions import listing
+from frechetreg.exceptions import check_number, listing
 from frechetreg.fitting import Fit
-from frechetreg.inference.hypotheses import Hypothesis, common_size
-from frechetreg.inference.influence import LinearEstimates
+from frechetreg.inference.hypotheses import Hypothesis
+from frechetreg.inference.influence import Fits
 from frechetreg.inference.metric_balls import bootstrap_radii
-from frechetreg.inference.sandwich import Sandwich
 from frechetreg.results.linear import FrechetResults
 from frechetreg.results.prediction import Prediction
 from frechetreg.summary import sections
@@ -19,12 +20,13 @@ from frechetreg.wording import shortened
 MAX_COEFFICIENT_ROWS = 28
 MAX_TERMS = 12
 HIGH_VIF = 10
-FEW_CLUSTER_DF = 10
 
 _COVARIANCES = {
     "nonrobust": "Errors and tests are classical (nonrobust): they assume equal variances.",
     "fixed_weights": "Errors (fixed_weights) ignore the noise in the weights. They are only for teaching.",
-    "cluster": "Errors and tests are robust to correlation within clusters.",
+    "robust": "Errors (HC3, with floors where few rows carry one) and tests allow for unequal variances.",
+    "cluster": "Errors (CR2) and tests are robust to correlation within clusters.",
+    "CR1": "Errors (CR1) allow for correlation within clusters, but are too small where those are few.",
     "HAC": "Errors and tests are robust to serial correlation (HAC), with the rows in time order.",
     "bootstrap": "Errors come from the bootstrap.",
 }
@@ -32,15 +34,21 @@ _COVARIANCES = {
 
 def summarise(results: FrechetResults, alpha: float) -> Summary:
     """At most about two screens, whatever the numbers of predictors and responses."""
-    results._sandwich.critical_value(alpha)
+    check_number("alpha", alpha, 0, 1)
     labels, queries, typical_note = sections.typical_queries(results)
-    tables = [_facts(results), _means(results, labels, Prediction(results, queries), alpha)]
+    terms = results._data.predictors.terms
+    tests_terms = results.df_model > 0 and sections.affordable(results, 1 + min(len(terms), MAX_TERMS))
+    hypotheses = [Hypothesis(list(range(len(results._data.predictors.names))), [])]
+    hypotheses += [Hypothesis.type_two(term, terms) for term in terms[: MAX_TERMS * tests_terms]]
+    pvalues = results._tests.pvalues(hypotheses)
+    tables = [
+        _facts(results, hypotheses[0], pvalues[0]),
+        _means(results, labels, Prediction(results, queries), alpha),
+    ]
     if results.space.flat:
         tables.append(_coefficients(results, alpha))
-    terms = min(len(results._data.predictors.terms), MAX_TERMS)
-    tests_terms = results.df_model > 0 and sections.affordable(results, 1 + terms)
     if tests_terms:
-        tables.append(_term_tests(results))
+        tables.append(_term_tests(results, hypotheses[1:], pvalues[1:]))
     if results.df_model:
         tables.append(_theta(results))
     notes = [
@@ -53,7 +61,7 @@ def summarise(results: FrechetResults, alpha: float) -> Summary:
     return Summary(tables, notes)
 
 
-def _facts(results: FrechetResults) -> Table:
+def _facts(results: FrechetResults, everything: Hypothesis, chance: float) -> Table:
     affordable, tests = sections.affordable(results), results._tests
     left = [
         ("Df Model, Residuals:", f"{results.df_model}, {results.df_resid}"),
@@ -61,23 +69,22 @@ def _facts(results: FrechetResults) -> Table:
     ]
     right = []
     if results.df_model:
-        everything = Hypothesis(list(range(len(results._data.predictors.names))), [])
         if affordable:
             right.append(("Global test statistic:", number(tests.statistic(everything))))
-        right.append(("Global test p-value:", pvalue(tests.pvalues([everything])[0])))
+        right.append(("Global test p-value:", pvalue(chance)))
         right.append(("Cond. No. (scaled):", number(results.condition_number, 3)))
     return sections.facts_table("Fréchet Regression Results", results, left, right, affordable)
 
 
 def _means(results: FrechetResults, labels: list[str], typical: Prediction, alpha: float) -> Table:
     sample, rule = results._fit.sample, results._fit.rule.intercept_only()
-    sandwich = Sandwich(results._covariance.on(sample.rows, rule.design), results._data.index)
-    mean = LinearEstimates(Fit(sample, rule), rule.design.basis(rule.design.mean[None]), sample.mean_anchor)
+    sandwich = replace(results._sandwich, covariance=results._covariance.on(sample.rows, 1))
+    mean = Fits(Fit(sample, rule), rule.design.basis(rule.design.mean[None]), sample.mean_anchor)
     labels = ["Fréchet mean", *labels]
     entries = np.vstack([results.space.decode(sample.mean_anchor.copy()), typical._entries])
     if results.space.numeric:
         return sections.means_table(
-            results, labels, entries, np.vstack([sandwich.standard_errors(mean), typical._se])
+            results, labels, entries, np.vstack([sandwich.errors(mean).se, typical._se])
         )
     radii = None
     if results._covariance.maxlags is None:
@@ -90,13 +97,15 @@ def _coefficients(results: FrechetResults, alpha: float) -> Table:
     terms, responses = coefficients.terms[:MAX_COEFFICIENT_ROWS], coefficients.responses
     room = min(max(MAX_COEFFICIENT_ROWS // len(terms), 1), sections.MAX_RESPONSES)
     shown = coefficients.space.featured_coordinates(room)
-    critical = results._sandwich.critical_value(alpha)
-    columns = [coefficients.params, coefficients.se, np.asarray(results.tvalues), np.asarray(results.pvalues)]
+    errors = coefficients.errors
+    columns = [coefficients.params, errors.se, np.asarray(results.tvalues), np.asarray(results.pvalues)]
+    columns += [np.asarray(results.df_params), errors.critical(alpha) * errors.se]
+    textbook = results._covariance.textbook
     rows = []
     for response in shown:
         for position, term in enumerate(terms):
-            value, se, ratio, chance = (column[position, response] for column in columns)
-            edges = number(value - critical * se), number(value + critical * se)
+            value, se, ratio, chance, df, half_width = (column[position, response] for column in columns)
+            edges = number(value - half_width), number(value + half_width)
             name = "" if position else shortened(responses[response])
             rows.append(
                 [
@@ -105,6 +114,7 @@ def _coefficients(results: FrechetResults, alpha: float) -> Table:
                     number(value),
                     number(se, 3),
                     f"{ratio:.4g}" if abs(ratio) >= 1e4 else f"{ratio:.2f}",
+                    *([] if textbook else [f"{df:.{int(df < 10)}f}"]),
                     pvalue(chance),
                     *edges,
                 ]
@@ -113,17 +123,18 @@ def _coefficients(results: FrechetResults, alpha: float) -> Table:
         f"{len(terms)} of {len(coefficients.terms):,} terms" if len(terms) < len(coefficients.terms) else None
     )
     title = sections.coefficients_title(coefficients.space, room, some)
-    groups = results._tests.groups
-    chance_name = "P>|t|" if groups is None else f"P at k={common_size(groups.sizes)}"
-    header = ["", "", "coef", "std err", "t", chance_name, f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    return Table(title, header, rows, "llrrrrrr")
+    header = ["", "", "coef", "std err", "t", *([] if textbook else ["df"]), "P>|t|"]
+    header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    return Table(title, header, rows, "ll".ljust(len(header), "r"))
 
 
-def _term_tests(results: FrechetResults) -> Table:
-    table, count = results._anova(MAX_TERMS), len(results._data.predictors.terms)
+def _term_tests(results: FrechetResults, hypotheses: list[Hypothesis], pvalues: Any) -> Table:
+    tests, terms = results._tests, results._data.predictors.terms
     rows = [
-        [term, df, number(statistic), pvalue(chance)] for term, df, statistic, chance in table.itertuples()
+        [term.name, tests.df(one), number(tests.statistic(one)), pvalue(chance)]
+        for term, one, chance in zip(terms, hypotheses, pvalues, strict=False)
     ]
+    count = len(terms)
     title = "Term tests, whole response (type II" + (
         f"; {len(rows)} of {count}, all in anova())" if count > len(rows) else ")"
     )
@@ -161,26 +172,18 @@ def _estimator_notes(results: FrechetResults) -> Iterator[str]:
 
 
 def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str]:
-    covariance, groups = results._covariance, results._tests.groups
+    covariance = results._covariance
     robust = f"Errors ({covariance.name} sandwich) and tests allow for unequal variances."
     errors = _COVARIANCES.get(covariance.name, robust) if results.space.numeric else ""
     if tests_terms:
-        errors += " A test statistic is the sum of squared distances that its terms explain."
+        errors += " A test statistic is the sum of squares that its terms explain"
+        errors += ": a term's, of residuals carried to the Fréchet mean." if results._tests.curved else "."
     if errors:
         yield errors.strip()
     if results.df_model and not tests_terms:
         yield "Fitted values cost n² in this space, so ask for anova() and rsquared when you need them."
-    if groups is not None:
-        size = common_size(groups.sizes)
-        smaller = np.count_nonzero(groups.sizes < size)
-        yield (
-            f"A group's size biases it, so p-values come from groups brought to k = {size} readings"
-            f"{f' ({smaller} smaller left out)' if smaller else ''}. Fits, t and intervals use all readings."
-        )
-    if covariance.clustered and results.space.flat and results.df_model:
-        yield from _few_clusters_note(results)
-    if len(covariance.blind_spots.directions):
-        yield results._sandwich.blind_spot_note()
+    if len(results._tests.on_coordinates.untestable):
+        yield results._sandwich.why_unmeasured()
     names, design = np.array(results._data.predictors.names), results._fit.rule.design
     if not design.kept.all():
         yield f"Aliased (constant, or collinear with earlier columns): {listing(names[~design.kept[1:]])}."
@@ -188,18 +191,6 @@ def _inference_notes(results: FrechetResults, tests_terms: bool) -> Iterator[str
     if inflation.max(initial=0) > HIGH_VIF or results.condition_number > sections.HIGH_CONDITION:
         worst = inflation.argmax()
         yield f"Collinear predictors: VIF {inflation[worst]:,.0f} for {names[worst]}. Try fit_regularized()."
-
-
-def _few_clusters_note(results: FrechetResults) -> Iterator[str]:
-    tests = results._tests.on_coordinates
-    slopes = tests.rule.design.coefficient_functionals[1:MAX_COEFFICIENT_ROWS]
-    slopes = slopes[slopes.any(axis=1) & ~tests.covariance.blind_spots.touch(slopes)]
-    df = min((tests.variance_df(slope[:, None] / np.linalg.norm(slope)) for slope in slopes), default=np.inf)
-    if df < FEW_CLUSTER_DF:
-        yield (
-            f"Few clusters carry the slopes (as few as {df:.1f} effective degrees of freedom), so the "
-            "coefficient table is too sure of itself. The term tests and bands allow for this."
-        )
 
 
 def _theta_notes(results: FrechetResults) -> Iterator[str]:

@@ -13,6 +13,10 @@ class WeightRule(ABC):
 
     #: Why `determines` can fail, to finish the sentence "Row 3 has no fit: ...".
     undetermined_reason = ""
+    #: Estimates are linear functionals of one design, and in a flat space their influences stream.
+    linear = False
+    #: The weights depend on the predictors alone.
+    ignores_responses = True
 
     @abstractmethod
     def weights(self, queries: Array, training: Block) -> Array:
@@ -29,3 +33,11 @@ class WeightRule(ABC):
     def determines(self, queries: Array) -> Array:
         """(k,) booleans: do the training rows settle the fit at each finite query?"""
         return np.ones(len(queries), dtype=bool)
+
+    def functional_weights(self, functionals: Array, block: Block) -> Array:
+        """(k, n) for estimates as the rule describes them: by their queries, unless it is `linear`."""
+        return self.weights(functionals, block)
+
+    def evaluate(self, functionals: Array) -> Array:
+        """(k, q) their values, in coordinates."""
+        return self.averages(functionals)

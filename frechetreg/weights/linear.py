@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from frechetreg.arrays import Array
+from frechetreg.inference.scores import Scores
 from frechetreg.rows import PILOT_ROWS, Block, Rows
 from frechetreg.weights.base import WeightRule
 from frechetreg.weights.design import Design, augment
@@ -27,6 +28,7 @@ class GlobalRule(WeightRule):
     coefficients: Array
 
     undetermined_reason = "it breaks an exact relation that holds among the training predictors"
+    linear = True
 
     @staticmethod
     def learn(training: Rows) -> "GlobalRule":
@@ -99,25 +101,31 @@ class GlobalRule(WeightRule):
         residuals -= basis @ self.coefficients[:, columns]
         return residuals
 
-    def flat_influence(self, functionals: Array, block: Block, basis: Array) -> tuple[Array, Array]:
-        """Derivatives of the functionals in the block's log case weights.
+    def flat_influences(self, functionals: Array, block: Block) -> Scores:
+        """Derivatives of the functionals in the block's log case weights: weights times residuals."""
+        basis = self.design.orthonormal(block)
+        return Scores(functionals @ basis.T, self.residuals(block, basis)[None], basis, block.roots)
 
-        They are (k, n) multipliers times (k or 1, n, q) vectors, kept apart because the product is large.
-        """
-        return functionals @ basis.T, self.residuals(block, basis)[None]
-
-    def gradient_influence(
-        self, functionals: Array, training: Block, basis: Array, tangents: Array
-    ) -> tuple[Array, Array]:
+    def influences(self, functionals: Array, training: Block, tangents: Array) -> Scores:
         """The same for weighted sums of (k, n, dim) tangents that vanish at the fitted weights."""
-        whitened = training.whitened(tangents)
-        return functionals @ basis.T, whitened - basis @ (basis.T @ whitened)
+        basis, whitened = self.design.orthonormal(training), training.whitened(tangents)
+        return Scores(functionals @ basis.T, whitened - basis @ (basis.T @ whitened), basis, training.roots)
+
+    def fixed_influences(self, functionals: Array, block: Block) -> Scores:
+        """wᵢ(x)(yᵢ − fit(x)) for a fit, and its derivative in x at the predictors' mean for a slope."""
+        mass, values = self.design.mass(functionals), self.evaluate(functionals)
+        is_fit, at_mean = mass != 0, self.design.basis(self.design.mean[None])
+        centres = np.where(is_fit, values / np.where(is_fit, mass, 1), self.evaluate(at_mean))
+        product = self.functional_weights(functionals, block)[:, :, None] * (block.points - centres[:, None])
+        product -= self.functional_weights(at_mean, block).T * (values * ~is_fit)[:, None]
+        linear = self.least_squares.flat_influences(functionals, block)
+        return linear.with_product(product, linear.hat)
 
     def resampled_weights(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
         """(b, k, n) weights when rows are repeated `counts` (b, n) times, and (b, k) which are determined."""
         basis = self.design.basis(training.exog)
         weighted = basis.T * (counts * training.raw_weights)[:, None, :]
         gram = weighted @ basis
-        solved = functionals @ np.linalg.pinv(gram, rtol=1e-10, hermitian=True)
+        solved = functionals @ np.linalg.inv(gram + 1e-11 * np.eye(basis.shape[1]))
         missed = np.linalg.norm(solved @ gram - functionals, axis=2)
         return solved @ weighted, missed <= 1e-6 * np.linalg.norm(functionals, axis=1)

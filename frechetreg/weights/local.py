@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from frechetreg.arrays import Array, chunks, progress, squared_norms
+from frechetreg.inference.scores import Scores
 from frechetreg.rows import Block, Rows
 from frechetreg.weights.axes import Axis, floors_on, positions_on
 from frechetreg.weights.base import WeightRule
@@ -174,11 +175,16 @@ class LocalRule(WeightRule):
         return averages
 
     def _direct_averages(self, queries: Array) -> Array:
-        points = self.training.points
+        offset, points = self._centred
         averages = np.empty((len(queries), points.shape[1]))
         for part, windows in self.scan(queries):
             averages[part] = np.where(windows.determined[:, None], windows.weights @ points, np.nan)
-        return averages
+        return averages + offset
+
+    @cached_property
+    def _centred(self) -> tuple[Array, Array]:
+        """Weights sum to 1 only to rounding, which a large offset would magnify."""
+        return self.training.points[0], self.training.points - self.training.points[0]
 
     @cached_property
     def _table(self) -> Interpolant:
@@ -194,6 +200,27 @@ class LocalRule(WeightRule):
         if smooth_curve and len(queries) > MANY_QUERIES and len(self.training) ** 2 > MAX_PAIRS:
             return np.flatnonzero(~self._table.covers(positions_on(self.axes, queries)[:, 0]))
         return np.arange(len(queries))
+
+    def functional_weights(self, functionals: Array, block: Block) -> Array:
+        pieces = [
+            np.where(w.determined[:, None], w.weights, 1 / len(block)) for _, w in self.scan(functionals)
+        ]
+        return np.concatenate(pieces)
+
+    def influences(self, queries: Array, training: Block, tangents: Array) -> Scores:
+        pieces = [(w.weights, w.basis, w.mass, w.determined) for _, w in self.scan(queries)]
+        weights, basis, mass, determined = map(np.concatenate, zip(*pieces, strict=True))
+        roots = np.sqrt(mass)
+        vectors = tangents * roots[:, :, None]
+        vectors -= basis @ (basis.mT @ vectors)
+        hat = np.divide(weights, roots, out=np.zeros_like(roots), where=roots > 0)
+        # A fit that the rows don't settle has no error, like one that rests on rows of leverage 1.
+        hat[~determined], basis[~determined] = 1, 1
+        return Scores(hat, vectors, basis, roots)
+
+    def resampled_weights(self, queries: Array, training: Block, counts: Array) -> tuple[Array, Array]:
+        each = [self.windows(np.tile(query, (len(counts), 1)), counts) for query in queries]
+        return np.stack([w.weights for w in each], axis=1), np.stack([w.determined for w in each], axis=1)
 
     def trace(self) -> float:
         """Sum of each row's weight in its own fit. Past MAX_PAIRS, from a systematic sample of the rows."""

@@ -36,7 +36,8 @@ class Spectrum:
         design = rule.design
         cross = design.root[1:, 1:].T @ rule.coefficients[1:] / design.total_weight
         left, sigma, right = np.linalg.svd(cross, full_matrices=False)
-        response_size = np.sqrt(squared_norms(training.spaced(PILOT_ROWS).points).mean())
+        # A constant response leaves no rounding, however large it is.
+        response_size = np.sqrt(squared_norms(training.spaced(PILOT_ROWS).points * cross.any(axis=0)).mean())
         scale = max(np.linalg.norm(design.sd) * response_size, sigma.max(initial=0))
         sigma[sigma <= max(16, *cross.shape) * np.finfo(float).eps * scale] = 0
         if eps is None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from frechetreg.arrays import Array, check_size
+from frechetreg.inference.scores import Scores
 from frechetreg.rows import Block, Rows
 from frechetreg.weights.linear import GlobalRule
 from frechetreg.weights.spectrum import CrossTermDerivative, Spectrum
@@ -26,6 +27,8 @@ class ThetaRule(GlobalRule):
     spectrum: Spectrum
     shifts: Array
     training: Rows = field(repr=False)
+
+    ignores_responses = False
 
     @classmethod
     def on(cls, base: GlobalRule, spectrum: Spectrum, training: Rows) -> "ThetaRule":
@@ -84,16 +87,14 @@ class ThetaRule(GlobalRule):
             lambda block: self._derivative.totals(block, self._responses_and_one(block))
         )
 
-    def flat_influence(self, functionals: Array, block: Block, basis: Array) -> tuple[Array, Array]:
+    def flat_influences(self, functionals: Array, block: Block) -> Scores:
         change = self._derivative.apply(block, self._responses_and_one(block), self._flat_totals)
         mass = self.design.mass(functionals)
         centred_values = self.evaluate(functionals) - mass * self._derivative.centre
         cross = mass[:, None] * change[:, :-1] - change[:, -1:] * centred_values[:, None]
-        return self._combined(self.base.flat_influence(functionals, block, basis), cross, block)
+        return self._combined(self.base.flat_influences(functionals, block), cross, block)
 
-    def gradient_influence(
-        self, functionals: Array, training: Block, basis: Array, tangents: Array
-    ) -> tuple[Array, Array]:
+    def influences(self, functionals: Array, training: Block, tangents: Array) -> Scores:
         self._check_derivative_size(tangents.shape[2])
         cross = np.stack(
             [
@@ -101,17 +102,11 @@ class ThetaRule(GlobalRule):
                 for one in tangents
             ]
         )
-        return self._combined(
-            self.base.gradient_influence(functionals, training, basis, tangents), cross, training
-        )
+        return self._combined(self.base.influences(functionals, training, tangents), cross, training)
 
-    def _combined(self, linear: tuple[Array, Array], cross: Array, block: Block) -> tuple[Array, Array]:
-        multipliers, vectors = linear
-        roots = np.sqrt(block.raw_weights)
-        vectors = (multipliers / roots)[:, :, None] * vectors + block.whitened(
-            cross
-        ) / self.design.total_weight
-        return np.broadcast_to(roots / self.spectrum.total, multipliers.shape), vectors
+    def _combined(self, linear: Scores, cross: Array, block: Block) -> Scores:
+        product = linear.product() + block.weighted(cross) / self.design.total_weight
+        return linear.with_product(product / self.spectrum.total, linear.hat / self.spectrum.total)
 
     def resampled_weights(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
         weights, determined = self.base.resampled_weights(functionals, training, counts)

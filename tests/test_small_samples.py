@@ -1,0 +1,195 @@
+"""The default covariances: against R and the published formulas, with each other, and by simulation."""
+
+import inspect
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, signal, stats
+
+import frechetreg as fr
+
+CLUSTERS = np.repeat(np.arange(12), [2, 3, 3, 4, 5, 5, 6, 8, 9, 12, 13, 20])
+TYPES = [
+    {},
+    {"cov_type": "cluster", "cov_kwds": {"groups": CLUSTERS}},
+    {"cov_type": "HAC"},
+    {"cov_type": "HC1"},
+    {"cov_type": "CR1", "cov_kwds": {"groups": CLUSTERS}},
+    {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}},
+    {"cov_type": "nonrobust"},
+]
+every_type = pytest.mark.parametrize("options", TYPES, ids=lambda options: options.get("cov_type"))
+
+
+def clustered(y, x, groups):
+    return fr.FrechetOLS(y, x).fit(cov_type="cluster", cov_kwds={"groups": groups})
+
+
+@pytest.fixture
+def data(rng):
+    """A small arm, with a normal, a skewed and a rare response."""
+    x = np.c_[rng.normal(size=(90, 2)), np.arange(90) % 11 == 0]
+    return np.c_[rng.normal(size=90) + x[:, 0], rng.lognormal(size=90), np.arange(90) % 17 == 1], x
+
+
+def test_cr2_agrees_with_estimatr(reference):
+    case = reference("cluster_cr2")
+    expected, groups, close = case["expected"], case["cluster"], {"rtol": case["tolerance"]}
+    results = clustered(case["y"], np.c_[case["x"], case["arm"]], groups)
+    for ours, name in [(results.bse, "se"), (results.df_params, "df"), (results.pvalues, "pvalue")]:
+        assert_allclose(ours[:, 0], expected[name], **close)
+    within = clustered(case["y"], np.c_[case["x"], np.eye(12)[groups, 2:]], groups)
+    with pytest.warns(fr.FrechetWarning, match="One cluster alone"):
+        assert_allclose(within.bse[1], expected["within_se"], **close)
+    assert_allclose(within.df_params[1], expected["within_df"], **close)
+
+
+def dense_cr2(y, x, groups, constraints):
+    """Pustejovsky and Tipton's (2018) covariance and Hotelling degrees of freedom, from n × n matrices."""
+    design = np.c_[np.ones(len(x)), x]
+    weights = constraints @ np.linalg.pinv(design)
+    leave, loadings = np.eye(len(x)) - design @ np.linalg.pinv(design), []
+    for rows in (groups == group for group in np.unique(groups)):
+        loadings.append(weights[:, rows] @ linalg.inv(linalg.sqrtm(leave[np.ix_(rows, rows)])) @ leave[rows])
+    scores, standard = np.array(loadings) @ y, linalg.inv(linalg.sqrtm(weights @ weights.T)) @ loadings
+    products = np.einsum("gsn,htn->ghst", standard, standard)
+    noise = np.einsum("ghst,ghts", products, products) + np.einsum("ghss,ghtt", products, products)
+    return weights @ y, scores.T @ scores, len(weights) * (len(weights) + 1) / noise
+
+
+@pytest.mark.parametrize("groups", [CLUSTERS, np.arange(900) // 3], ids=["few", "many"])
+def test_the_clustered_wald_test_is_the_approximate_hotelling_test(rng, groups):
+    x, y = rng.normal(size=(len(groups), 3)), rng.normal(size=len(groups))
+    constraints = np.array([[0, 1, 1, 0], [0, 0, 2, -1.0]])
+    effects, covariance, df = dense_cr2(y, x, groups, constraints)
+    test = clustered(y, x, groups).wald_test(constraints)
+    statistic = effects @ np.linalg.solve(covariance, effects) * (df - 1) / (2 * df)
+    assert_allclose([test.statistic, test.df_denom], [statistic, df - 1], rtol=1e-8)
+
+
+def test_a_groups_mean_has_students_degrees_of_freedom(rng):
+    level = np.repeat([0, 1], [5, 60])
+    assert_allclose(fr.FrechetOLS(rng.normal(size=65), level).fit().df_params[0], 4)
+
+
+@every_type
+def test_an_estimate_has_one_error_and_one_reference(data, options):
+    results = fr.FrechetOLS(*data).fit(**options)
+    se, df, pvalues = results.bse[3], results.df_params[3], results.pvalues[3]
+    assert_allclose(pvalues, 2 * stats.t.sf(np.abs(results.params[3]) / se, df))
+    assert_allclose(np.diag(results.cov_params())[3::4], se**2)
+    assert_allclose(results.t_test("x3").pvalue, pvalues)
+    contrast = results.get_contrast([[1, 2, 1]], [[1, 2, 0]])
+    assert_allclose(np.vstack(contrast.conf_int()).T, results.conf_int()[3::4])
+    assert_allclose(contrast.conf_band().upper[0], results.conf_band().upper[3], rtol=1e-5)
+    assert (results.conf_band().upper[3] >= results.conf_int()[3::4, 1]).all()
+    for response, pvalue in enumerate(pvalues):
+        assert_allclose(results.wald_test(f"y{response + 1}:x3").pvalue, pvalue)
+        assert_allclose(np.abs(results.conf_int(pvalue)[3 + 4 * response]).min(), 0, atol=1e-9)
+    alone = fr.FrechetOLS(data[0][:, 1], data[1]).fit(**options)
+    assert_allclose(alone.pvalues[3], pvalues[1])
+    prediction = alone.get_prediction([[0, 0, 1]])
+    assert_allclose(prediction.conf_band(), prediction.conf_int())
+    assert_allclose(prediction.confidence_radius(), np.ptp(prediction.conf_int()) / 2)
+
+
+@every_type
+def test_a_printed_wald_statistic_gives_its_pvalue_however_the_null_is_written(data, options):
+    results = fr.FrechetOLS(data[0][:, :2], data[1]).fit(**options)
+    f, chi2 = results.wald_test("x1, x2"), results.wald_test("x1, x2", use_f=False)
+    assert_allclose(stats.f.sf(f.statistic, f.df_num, f.df_denom), f.pvalue)
+    assert_allclose([stats.chi2.sf(chi2.statistic, 4), chi2.pvalue], f.pvalue)
+    assert_allclose(results.wald_test("x1 = x2, 1000 * x2 = 0").pvalue, f.pvalue)
+
+
+@every_type
+def test_many_queries_get_the_errors_of_few(data, rng, options):
+    results, queries = fr.FrechetOLS(*data).fit(**options), rng.normal(size=(400, 3))
+    many, few = results.get_prediction(queries), results.get_prediction(queries[:5])
+    assert_allclose(np.array(many.conf_int())[:, :5], few.conf_int(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("count", [7, 700])
+def test_clusters_scattered_over_partitions_give_the_same_numbers(rng, count):
+    x, y, groups = rng.normal(size=(2000, 2)), rng.normal(size=(2000, 3)), rng.integers(count, size=2000)
+    lazy, eager = clustered(da.from_array(y, (170, 3)), x, groups), clustered(y, x, groups)
+    for ask in (
+        lambda results: results.pvalues,
+        lambda results: results.anova(),
+        lambda results: results.wald_test("x1, x2").pvalue,
+        lambda results: results.conf_band(),
+        lambda results: results.get_prediction([[0, 1]]).confidence_radius(),
+    ):
+        assert_allclose(ask(lazy), ask(eager), rtol=1e-6)
+
+
+def test_no_events_in_a_small_group_are_no_evidence_but_many_are():
+    def pvalues(events):
+        labels = np.r_[np.arange(20) < events, np.arange(380) < 19]
+        model = fr.FrechetOLS(labels, np.arange(400) < 20, "labels")
+        fits = (
+            model.fit(),
+            model.fit(
+                cov_type="cluster", cov_kwds={"groups": np.r_[np.arange(20) % 10, 10 + np.arange(380) % 190]}
+            ),
+        )
+        return np.array([[fit.pvalues[1, 0], fit.global_test().pvalue] for fit in fits])
+
+    # Fisher's exact test gives 0.61 and 1e-8.
+    assert (pvalues(0) > 0.05).all()
+    assert (pvalues(12) < 0.01).all()
+
+
+def test_an_edge_that_never_occurs_has_a_band(rng):
+    upper = np.triu(rng.random((100, 5, 5)) < 0.05, 1) * 7.0
+    upper[:, 0, 1] = 0
+    band = fr.FrechetOLS(upper + upper.mT, None, "network").fit().get_prediction([[]]).conf_band()
+    assert band.upper[0, 0, 1] > 7 * stats.binomtest(0, 100).proportion_ci().high
+    assert band.upper[0, 0, 0] == 0
+
+
+def test_a_trend_in_a_persistent_series_is_seldom_found(rng):
+    errors = signal.lfilter([1], [1, -0.9], rng.normal(size=(400, 1000)), axis=0)[200:]
+    assert np.mean(fr.FrechetOLS(errors, np.arange(200.0)).fit(cov_type="HAC").pvalues[1] < 0.05) < 0.085
+
+
+def test_a_ball_for_dispersed_angles_has_the_populations_curvature(rng):
+    angles = rng.vonmises(0, 1, 200_000)
+    prediction = (
+        fr.FrechetOLS(np.c_[np.cos(angles), np.sin(angles)], None, "sphere").fit().get_prediction([[]])
+    )
+    curvature = 1 - 2 * np.pi * stats.vonmises.pdf(np.pi, 1)
+    assert_allclose(prediction.confidence_radius(), 1.96 * angles.std() / 200_000**0.5 / curvature, rtol=0.15)
+
+
+def test_the_old_cluster_options_point_to_cr1(data):
+    with pytest.raises(fr.FrechetError, match="CR1"):
+        fr.FrechetOLS(*data).fit(cov_type="cluster", cov_kwds={"groups": CLUSTERS, "use_correction": False})
+
+
+def test_t_test_names_its_rows(data):
+    results = fr.FrechetOLS(data[0][:, :2], data[1]).fit()
+    assert list(results.t_test("x1 = 2 * x2").summary_frame().index) == ["y1: x1 - 2 x2", "y2: x1 - 2 x2"]
+    assert "y1:x1 - y2:x1" in str(results.t_test("y1:x1 = y2:x1"))
+
+
+def test_what_a_fit_lacks_is_no_attribute(data):
+    model = fr.FrechetOLS(data[0][:, :1], data[1][:, :1])
+    for results in (model.fit_regularized("ridge"), fr.FrechetLocal(model.endog, data[1][:, 0]).fit()):
+        assert not hasattr(results, "bse")
+        assert "rsquared" in dict(inspect.getmembers(results))
+
+
+@pytest.mark.parametrize(
+    "options", [{"cov_type": "cluster", "cov_kwds": {"groups": np.arange(1500) % 300}}, {"cov_type": "HAC"}]
+)
+def test_a_summary_of_dependent_rows_holds_no_array_of_order_p_cubed(rng, options):
+    results = fr.FrechetOLS(rng.normal(size=1500), rng.normal(size=(1500, 200))).fit(**options)
+    tracemalloc.start()
+    results.summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 200**3
