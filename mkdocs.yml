@@ -30,6 +30,7 @@ nav:
   - Home: index.md
   - Models:
       - fitting.md
+      - estimators.md
       - formulas.md
       - readings.md
       - inference.md

@@ -34,7 +34,7 @@ def covered(edges, truth):
 
 def global_pvalue(results):
     # global_test() would also compute the statistic, which costs n² in a curved space.
-    return results._tests.pvalues([Hypothesis([0, 1], [])])[0]
+    return results.tests.pvalues([Hypothesis([0, 1], [])])[0]
 
 
 def one_run(design, rng, population, outcomes):
@@ -56,7 +56,7 @@ def one_run(design, rng, population, outcomes):
         outcomes["new"].append(
             np.mean(results.space.distance(fresh.predicted_mean, y) <= fresh.prediction_radius())
         )
-    outcomes["term"].append(results._tests.pvalues([Hypothesis([1], [0])])[0] < 0.05)
+    outcomes["term"].append(results.tests.pvalues([Hypothesis([1], [0])])[0] < 0.05)
     outcomes["global"].append(global_pvalue(design.fit(rng, design.n, 0.0)) < 0.05)
     if sparingly:
         outcomes["power"].append(global_pvalue(design.fit(rng, design.n, design.weak_effect)) < 0.05)

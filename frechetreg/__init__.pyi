@@ -1,14 +1,23 @@
 from . import datasets, spaces
+from .estimators.auto import Auto
+from .estimators.friso.estimator import Friso
+from .estimators.knn import KNN
+from .estimators.local.estimator import Local
+from .estimators.shrinkage.estimators import PCR, Ridge, Spectral
+from .estimators.theta.estimators import Denoised, Global, Multilabel
 from .exceptions import ConvergenceWarning, FrechetError, FrechetWarning
+from .fitting.cross_validation import candidate_errors
+from .fitting.estimator import Estimator, Tuned
+from .fitting.rule import Findings, WeightRule
+from .fitting.scores import Scores
 from .group_tests.anova import frechet_anova
 from .group_tests.change_point import change_point
-from .local import FrechetLocal, frechet_local
-from .model import FrechetOLS, frechet_ols
+from .model import FrechetModel, frechet_model
+from .ols_and_local import FrechetLocal, FrechetOLS, frechet_local, frechet_ols
+from .results.base import LocalResults, RegularizedResults, Results
 from .results.comparison import compare_fits
 from .results.linear import FrechetResults
-from .results.local import LocalResults
 from .results.prediction import Prediction
-from .results.regularized import RegularizedResults
 from .spaces import (
     SPD,
     Correlation,
@@ -27,34 +36,53 @@ from .spaces import (
 )
 
 __all__ = [
+    "KNN",
+    "PCR",
     "SPD",
+    "Auto",
     "ConvergenceWarning",
     "Correlation",
+    "Denoised",
+    "Estimator",
     "Euclidean",
+    "Findings",
     "FlatSpace",
     "FrechetError",
     "FrechetLocal",
+    "FrechetModel",
     "FrechetOLS",
     "FrechetResults",
     "FrechetWarning",
+    "Friso",
     "Gaussian",
+    "Global",
     "Labels",
+    "Local",
     "LocalResults",
     "Manifold",
     "Metric",
+    "Multilabel",
     "Network",
     "Prediction",
     "Product",
     "RegularizedResults",
+    "Results",
+    "Ridge",
+    "Scores",
     "Simplex",
     "Space",
+    "Spectral",
     "Sphere",
+    "Tuned",
     "Wasserstein",
+    "WeightRule",
+    "candidate_errors",
     "change_point",
     "compare_fits",
     "datasets",
     "frechet_anova",
     "frechet_local",
+    "frechet_model",
     "frechet_ols",
     "spaces",
 ]

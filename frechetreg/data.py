@@ -10,21 +10,10 @@ import pandas as pd
 
 from frechetreg.arrays import Array
 from frechetreg.exceptions import InputError
+from frechetreg.fitting.sample import Term
 from frechetreg.groups import Grouped
 from frechetreg.rows import Rows
 from frechetreg.spaces import Space
-
-
-@dataclass(frozen=True)
-class Term:
-    """Columns of the design that are tested and selected together.
-
-    A term whose `factors` are a proper superset of another's is an interaction that contains it.
-    """
-
-    name: str
-    columns: tuple[int, ...]
-    factors: frozenset[str]
 
 
 class Predictors(ABC):

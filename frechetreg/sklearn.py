@@ -11,30 +11,20 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from frechetreg.arrays import Array, as_dense
+from frechetreg.estimators import BY_NAME, as_estimator, settings_of
+from frechetreg.estimators.shrinkage.estimators import Ridge
 from frechetreg.exceptions import InputError, check_choice
-from frechetreg.fitting import Sample
+from frechetreg.fitting.estimator import Estimator, is_cv
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.sample import Sample
 from frechetreg.inputs import read_arrays
 from frechetreg.inputs.columns import as_column
 from frechetreg.inputs.responses import check_takes_levels, join
-from frechetreg.local import FrechetLocal
 from frechetreg.mistakes import refuse_sideways
-from frechetreg.model import FrechetOLS
-from frechetreg.results.base import BaseResults
+from frechetreg.model import FrechetModel
+from frechetreg.results.base import Results
 from frechetreg.spaces import Space, as_space
 from frechetreg.spaces.base import MAXITER, TOL
-from frechetreg.weights.linear import GlobalRule
-
-#: The settings that each method reads. It ignores the others, so that one grid can hold several methods.
-_SETTINGS = {
-    "global": (),
-    "multilabel": (),
-    "denoised": ("tau", "eps"),
-    "spectral": (),
-    "ridge": ("alpha",),
-    "pcr": ("n_components",),
-    "friso": ("budget",),
-    "local": ("bandwidth", "kernel"),
-}
 
 
 class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -43,10 +33,9 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     Parameters
     ----------
     space : Space or its lower-case name
-    method : str
-        "global", "multilabel" or "denoised", as in `FrechetOLS.fit`; "spectral", "ridge", "pcr" or
-        "friso", as in `FrechetOLS.fit_regularized`; or "local", as in `FrechetLocal`. Where the rows do
-        not settle least squares, "global" takes the solution of least norm on the scaled predictors.
+    method : Estimator or its name
+        As in `FrechetModel.fit`. Where the rows do not settle least squares, "global" takes the solution of
+        least norm on the scaled predictors.
     tau, eps
         For "denoised".
     alpha, n_components, budget
@@ -75,7 +64,7 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def __init__(
         self,
         space: Space | str = "euclidean",
-        method: str = "global",
+        method: Estimator | str = "global",
         *,
         tau: float | str = "cv",
         eps: float | None = None,
@@ -114,7 +103,6 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         groups : (n,) labels, optional
             Rows that the method's own cross-validation holds out together.
         """
-        check_choice("method", self.method, _SETTINGS)
         if y is None:
             raise InputError("FrechetRegressor requires y to be passed, but the target y is None.")
         X = self._matrix(X, ensure_min_samples=2)
@@ -133,24 +121,25 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.results_ = self._results(y, X[:, self._varying], space, weights, groups)
         return self
 
-    def _results(self, y: Any, X: Array, space: Space, weights: Array | None, groups: Any) -> BaseResults:
-        method, settings = self.method, {name: getattr(self, name) for name in _SETTINGS[self.method]}
-        options = {"gap": self.gap, "seed": self.seed, "tol": self.tol, "maxiter": self.maxiter}
-        # A method's first setting is the one that "cv" tunes. With nothing to tune, the folds are not read.
-        if method == "spectral" or isinstance(next(iter(settings.values()), 0), str | None):
-            options |= {"cv": _among_fitted_rows(self.cv, weights), "groups": groups}
-        if method == "local":
-            if np.shape(self.bandwidth) == self._varying.shape:
+    def _results(self, y: Any, X: Array, space: Space, weights: Array | None, groups: Any) -> Results:
+        model, estimator = FrechetModel(y, X, space, weights=weights), self.method
+        if isinstance(estimator, str):
+            check_choice("method", estimator, BY_NAME)
+            # A method ignores the others' settings, so that one grid can hold several methods.
+            names = [] if estimator in ("global", "multilabel") else settings_of(estimator)
+            settings = {name: getattr(self, name) for name in names if hasattr(self, name)}
+            if "bandwidth" in settings and np.shape(self.bandwidth) == self._varying.shape:
                 settings["bandwidth"] = np.asarray(self.bandwidth)[self._varying]
-            return FrechetLocal(y, X, space, weights=weights, **settings).fit(**options)
-        model = FrechetOLS(y, X, space, weights=weights)
-        if method == "global":
+            estimator = as_estimator(estimator, **settings)
+        if self.method == "global":
             rows = model.data.rows.whole("FrechetRegressor")
             design = GlobalRule.design_of(rows)
-            if not design.kept.all() or design.rank >= len(rows):
-                method, settings = "ridge", {"alpha": 0.0}
-        fit: Any = model.fit if method in ("global", "multilabel", "denoised") else model.fit_regularized
-        return fit(method, **settings, **options)
+            estimator = estimator if design.kept.all() and design.rank < len(rows) else Ridge(0.0)
+        options = {"gap": self.gap, "seed": self.seed, "tol": self.tol, "maxiter": self.maxiter}
+        # An estimator's first setting is the one that "cv" tunes. Otherwise the folds are not read.
+        if not isinstance(self.method, str) or is_cv(next(iter(vars(estimator).values()), "cv")):
+            options |= {"cv": _among_fitted_rows(self.cv, weights), "groups": groups}
+        return model.fit(estimator, **options)
 
     def _objects(self, y: Any, space: Space) -> Any:
         """Responses as the space takes them. Rows are matched by position, as everywhere in scikit-learn."""
@@ -195,11 +184,11 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         exog = exog if weights is None else exog[weights > 0]
         if len(exog) != len(data.rows):
             raise InputError(f"X has {len(exog):,} rows and y has {len(data.rows):,}. Give one each.")
-        queries = self.results_._queries(exog)
+        queries = self.results_.queries(exog)
         if not queries.known.all():
             return np.nan
         sample = Sample(data.space, data.rows, self.tol, self.maxiter)
-        fitted = self.results_._fit.anchors(queries.exog)
+        fitted = self.results_.fit.anchors(queries.exog)
         if space.numeric and data.space.shape != self.results_.space.shape:
             raise InputError(f"y has objects of shape {data.space.shape}, unlike those that were fitted.")
         if not space.numeric:

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# How much of a fit a summary shows.
+MAX_RESPONSES, MAX_DIRECTIONS = 5, 6
+
 
 def plain(text: object) -> str:
     """On one line, without control characters."""
@@ -22,3 +25,16 @@ def value_text(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     return str(value.round("s")).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def coefficients_title(space: Any, room: int, some_terms: str) -> str:
+    """For a table with `room` for this many responses. `some_terms` says which it has, if not all."""
+    shown, omitted = len(space.featured_coordinates(room)), [some_terms] if some_terms else []
+    if shown < len(space.featured_coordinates(room + 1)):
+        omitted.insert(0, f"{shown} of {len(space.coordinate_names()):,} responses")
+    return "Coefficients" + (f" ({', '.join(omitted)}; all are in params)" if omitted else "")
+
+
+def theta_title(directions: int) -> str:
+    some = f" ({MAX_DIRECTIONS} of {directions} directions)" if directions > MAX_DIRECTIONS else ""
+    return f"Θ diagnostics{some}"

@@ -4,9 +4,9 @@ import pytest
 from scipy import optimize
 
 import frechetreg as fr
-from frechetreg.results.friso_stability import error_bound
-from frechetreg.weights.friso_objective import Objective
-from frechetreg.weights.spectral import standardise
+from frechetreg.estimators.friso.objective import Objective
+from frechetreg.estimators.friso.stability import error_bound
+from frechetreg.estimators.shrinkage.rule import standardise
 
 
 def sparse(rng, n=100, m=10):

@@ -8,8 +8,9 @@ from scipy import stats
 from space_cases import CASES, NUMERIC_CASES
 
 import frechetreg as fr
-from frechetreg.weights import bandwidth, local
-from frechetreg.weights.kernels import KERNELS
+from frechetreg.estimators.local import bandwidth
+from frechetreg.estimators.local import rule as local
+from frechetreg.estimators.local.kernels import KERNELS
 
 CURVED = [case for case in NUMERIC_CASES if case.name in ("sphere", "affine_invariant", "log_cholesky")]
 DENSITIES = {
@@ -146,7 +147,7 @@ def test_tabulated_fits_equal_direct_ones(rng, monkeypatch):
     monkeypatch.setattr(local, "MAX_PAIRS", 1)
     results = model.fit()
     np.testing.assert_allclose(results.fittedvalues, direct, rtol=0, atol=1e-9)
-    assert 0.5 < results._fit.rule._table.covers(x).mean() < 1
+    assert 0.5 < results.fit.rule._table.covers(x).mean() < 1
 
 
 def test_sampled_trace_is_close(rng, monkeypatch):

@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import frechetreg as fr
-from frechetreg.weights import bandwidth, local
-from frechetreg.weights.axes import Axis, Transform
+from frechetreg.estimators.local import bandwidth
+from frechetreg.estimators.local import rule as local
+from frechetreg.estimators.local.axes import Axis, Transform
 
 LAWS = {
     "lognormal": stats.lognorm(1),
@@ -110,8 +111,8 @@ def test_tabulated_fits_equal_direct_ones_on_a_transformed_scale(rng, monkeypatc
     monkeypatch.setattr(local, "MAX_PAIRS", 1)
     results = model.fit()
     np.testing.assert_allclose(results.fittedvalues, direct, rtol=0, atol=1e-8)
-    assert results._fit.rule.axes[0].transform
-    assert len(results._fit.rule._table.pieces)
+    assert results.fit.rule.axes[0].transform
+    assert len(results.fit.rule._table.pieces)
 
 
 def test_skewed_dates(rng):

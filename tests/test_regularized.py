@@ -11,10 +11,10 @@ from sklearn.model_selection import KFold
 from space_cases import CASES
 
 import frechetreg as fr
+from frechetreg.estimators.shrinkage.candidates import Blend
+from frechetreg.estimators.shrinkage.denoiser import Denoiser
+from frechetreg.estimators.shrinkage.rule import Standardised
 from frechetreg.rows import Block
-from frechetreg.weights.spectral import Standardised
-from frechetreg.weights.spectral_candidates import Blend
-from frechetreg.weights.spectral_denoiser import Denoiser
 
 METHODS = ("spectral", "ridge", "pcr", "friso")
 
@@ -60,8 +60,13 @@ def test_pcr_and_its_curve_are_scikit_learns(rng):
     assert results.df_model == pytest.approx(best)
 
 
+def table_of(candidates):
+    grid = candidates.grid()
+    return pd.MultiIndex.from_product(list(grid.values()), names=list(grid)).to_frame(index=False)
+
+
 def one_candidate(candidates, position):
-    return Blend(candidates, 1.0 * (np.arange(len(candidates.table())) == position))
+    return Blend(candidates, 1.0 * (np.arange(len(table_of(candidates))) == position))
 
 
 @pytest.mark.parametrize("shape", [(40, 6, 4), (20, 30, 150)])
@@ -82,7 +87,7 @@ def test_unpenalised_cuts_are_the_classical_reduced_rank_regressions(rng):
     fitted, candidates = x @ np.linalg.lstsq(x, y)[0], Denoiser.suited_to(Block(x, y))
     whitening = linalg.inv(linalg.sqrtm(y.T @ y + 1e-3 * np.trace(y.T @ y) / 4 * np.eye(4)))
     for scaling, metric in (("plain", np.eye(4)), ("canonical", whitening)):
-        position = candidates.table().query(f"scaling == '{scaling}' and alpha == 0 and rank == 2").index[0]
+        position = table_of(candidates).query(f"scaling == '{scaling}' and alpha == 0 and rank == 2").index[0]
         left = np.linalg.svd(fitted @ metric, full_matrices=False)[0][:, :2]
         found = one_candidate(candidates, position).learn(Block(x, y)).averages(x)
         np.testing.assert_allclose(found, left @ left.T @ y, atol=1e-9)
@@ -172,7 +177,7 @@ def test_formula_results_are_labelled_like_the_global_fits():
 def test_refits_keep_the_tuning_and_results_pickle(rng, method):
     x, y, _ = collinear(rng)
     results = pickle.loads(pickle.dumps(fit(y, x, method)))
-    np.testing.assert_allclose(results._fit.refit(np.arange(60)).entries(x), results.fittedvalues)
+    np.testing.assert_allclose(results.fit.refit(np.arange(60)).entries(x), results.fittedvalues)
     assert results.cv_curve["share"].sum() == pytest.approx(1)
     assert results.cv_curve["cv_error"].min() < results.frechet_variance
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from frechetreg.arrays import Array, check_size, refuse_nonfinite
-from frechetreg.data import Term
 from frechetreg.exceptions import FormulaError
+from frechetreg.fitting.sample import Term
 from frechetreg.formula.expressions import Columns
 from frechetreg.formula.factors import Factor
 from frechetreg.formula.scope import Namespace

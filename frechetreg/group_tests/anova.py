@@ -9,7 +9,7 @@ import scipy
 
 from frechetreg.arrays import Array, squared_norms, starts_of
 from frechetreg.exceptions import InputError, UnavailableError, listing
-from frechetreg.fitting import Sample
+from frechetreg.fitting.sample import Sample
 from frechetreg.group_tests.permutations import TIED, flattened, permutation_pvalue
 from frechetreg.inference.hypotheses import HypothesisTest
 from frechetreg.inference.resampling import N_RESAMPLES

@@ -9,7 +9,8 @@ import pandas as pd
 
 from frechetreg.arrays import Array, chunks, progress, squared_norms
 from frechetreg.exceptions import InputError, check_number
-from frechetreg.fitting import SOLVE_CELLS, Sample
+from frechetreg.fitting.fit import SOLVE_CELLS
+from frechetreg.fitting.sample import Sample
 from frechetreg.group_tests.permutations import TIED, flattened, permutation_pvalue
 from frechetreg.inference.resampling import N_RESAMPLES
 from frechetreg.inputs import read_arrays

@@ -7,7 +7,7 @@ import numpy as np
 
 from frechetreg.arrays import Array, chunks
 from frechetreg.exceptions import UnavailableError, check_count
-from frechetreg.fitting import Sample
+from frechetreg.fitting.sample import Sample
 from frechetreg.inference.resampling import entropy_of, resampling_pvalue, run_batches
 
 CACHE_CELLS = 2**18

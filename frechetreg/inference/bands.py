@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from frechetreg.arrays import Array, chunks, squared_norms
-from frechetreg.inference import scores
+from frechetreg.fitting import scores
 from frechetreg.inference.dependence import Dependence
 from frechetreg.inference.influence import Estimates
 from frechetreg.inference.units import Units

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frechetreg.arrays import Array, chunks, starts_of
-from frechetreg.inference.scores import Scores
+from frechetreg.fitting.scores import Scores
 from frechetreg.inference.units import MAX_EXACT_CELLS, ClusterUnits
 from frechetreg.rows import Rows, add
 

@@ -1,46 +1,21 @@
 """Balls that hold a new response, calibrated on out-of-fold distances."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from frechetreg.arrays import Array, progress
+from frechetreg.arrays import Array
 from frechetreg.exceptions import warn
-from frechetreg.fitting import Fit
+from frechetreg.fitting.cross_validation import Pairs, held_out
+from frechetreg.fitting.fit import Fit
 from frechetreg.folds import Folds
 
 #: Ridge penalties a row for the regression of log distance on the predictors. The last keeps one radius.
 PENALTIES = np.array([1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, np.inf])
 PILOT_PENALTY = np.array([0.1])
-
-
-Refit = Callable[[Array], Fit[Any]]
-Pairs = Sequence[tuple[Array, Array]]
-
-
-def _held_out(fit: Fit[Any], pairs: Pairs, refit: Refit) -> Iterator[tuple[Array, Array]]:
-    """For each fold, the held-out rows that its fit can predict, and their squared distances."""
-    block = fit.sample.rows.whole("Cross-validation")
-    for train, test in progress(pairs, "Cross-validation"):
-        squares = refit(train).squared_distances(block.take(test))
-        known = ~np.isnan(squares)
-        yield test[known], squares[known]
-
-
-def out_of_fold_squares(fit: Fit[Any], pairs: Pairs, refit: Refit) -> Array:
-    """(n,) squared distance from each response to the fits made without it, averaged over those fits.
-
-    NaN for a row that was never held out, or that the others cannot predict, such as a level's only one.
-    """
-    totals, counts = np.zeros((2, len(fit.sample)))
-    for rows, squares in _held_out(fit, pairs, refit):
-        np.add.at(totals, rows, squares)
-        np.add.at(counts, rows, 1)
-    return totals / np.where(counts > 0, counts, np.nan)
 
 
 def _features(exog: Array, queries: Array) -> Array:
@@ -93,9 +68,9 @@ def _log_scale(features: Array, distances: Array, pairs: Pairs) -> tuple[Array, 
             )
     best = np.square(fits - working[:, None]).sum(axis=0).argmin()
     coefficients = _ridge(gram, products, PENALTIES)[:, best]
-    return coefficients if basis is None else np.append(coefficients[0], basis @ coefficients[1:]), fits[
-        :, best
-    ]
+    if basis is not None:
+        coefficients = np.append(coefficients[0], basis @ coefficients[1:])
+    return coefficients, fits[:, best]
 
 
 @dataclass(frozen=True)
@@ -122,7 +97,7 @@ class PredictionBalls:
     @classmethod
     def calibrate(cls, fit: Fit[Any], folds: Folds) -> "PredictionBalls":
         pairs, distances = list(folds), np.full(folds.n, np.nan)
-        for rows, squares in _held_out(fit, pairs, fit.refit):
+        for rows, squares in held_out(fit, pairs):
             # One distance a row: an average over folds would vary less than a new response's does.
             distances[rows] = np.sqrt(squares)
         known, block = ~np.isnan(distances), fit.sample.block

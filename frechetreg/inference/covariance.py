@@ -3,21 +3,23 @@
 "robust", "cluster" and "HAC" without `maxlags` are built to hold their level. The others are the textbook's.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from frechetreg.arrays import Array, chunks
 from frechetreg.exceptions import InputError, UnavailableError, check_choice, check_count, listing
-from frechetreg.inference import moderation, scores
+from frechetreg.fitting import scores
+from frechetreg.fitting.scores import Scores, Square
+from frechetreg.inference import moderation
 from frechetreg.inference.clusters import cluster_sizes
 from frechetreg.inference.dependence import Clusters, Dependence, Independent, Stretches
 from frechetreg.inference.influence import Estimates
 from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, entropy_of, run_batches
-from frechetreg.inference.scores import Scores, Square
 from frechetreg.inference.serial import stretch_sizes
 from frechetreg.inference.units import RowUnits, Units, satterthwaite
 from frechetreg.rows import Rows
@@ -48,18 +50,23 @@ class Covariance(ABC):
     #: Rows this far apart may be correlated; None if their order doesn't matter.
     maxlags: int | None = None
 
-    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows, rank: int) -> None:
-        self.name, self.options, self.rows, self.rank = name, options, rows, rank
-        self.df_resid, self.clustered = len(rows) - rank, "groups" in options
+    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
+        self.name, self.options, self.rows, self.rank = name, options, rows, 1
+        self.clustered = "groups" in options
         self.dependence: Dependence = (
             Clusters(cluster_sizes(rows)) if self.clustered else Independent(len(rows))
         )
         if self.clustered and self.dependence.n_units < 2:
             raise InputError("cov_kwds['groups'] has one cluster. A cluster covariance needs at least two.")
 
-    def on(self, rows: Rows, rank: int) -> "Covariance":
-        """The same type for another fit."""
-        return type(self)(self.name, self.options, rows, rank)
+    def with_rank(self, rank: int) -> Self:
+        other = copy.copy(self)
+        other.rank = rank
+        return other
+
+    @property
+    def df_resid(self) -> int:
+        return len(self.rows) - self.rank
 
     @property
     def independent(self) -> bool:
@@ -221,8 +228,8 @@ class Serial(BellMcCaffrey):
 
     keywords = ("maxlags", "use_correction")
 
-    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows, rank: int) -> None:
-        super().__init__(name, options, rows.whole("cov_type='HAC'"), rank)
+    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
+        super().__init__(name, options, rows.whole("cov_type='HAC'"))
         # Lazarus, Lewis, Stock and Watson's (2018) window, and half of Newey and West's (1994).
         self.maxlags = int(1.3 * len(rows) ** 0.5) - 1
         self.dependence = _stretches(rows, int(4 * (len(rows) / 100) ** (2 / 9)))
@@ -243,8 +250,8 @@ class NeweyWest(Covariance):
     keywords = Serial.keywords
     maxlags: int
 
-    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows, rank: int) -> None:
-        super().__init__(name, options, rows.whole("cov_type='HAC'"), rank)
+    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
+        super().__init__(name, options, rows.whole("cov_type='HAC'"))
         self.maxlags = options["maxlags"]
         check_count("maxlags", self.maxlags, 0)
         if self.maxlags >= len(rows):
@@ -295,8 +302,8 @@ class Bootstrap(Covariance):
 
     keywords = ("groups", "n_resamples", "seed", "n_jobs")
 
-    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows, rank: int) -> None:
-        super().__init__(name, options, rows.whole("cov_type='bootstrap'"), rank)
+    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
+        super().__init__(name, options, rows.whole("cov_type='bootstrap'"))
         self.n_resamples = options.get("n_resamples", N_RESAMPLES)
         check_count("n_resamples", self.n_resamples, 2)
         # Drawn once, so that every quantity of one fit sees the same resamples.

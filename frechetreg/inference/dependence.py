@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from frechetreg.arrays import Array
+from frechetreg.fitting.scores import Scores
 from frechetreg.inference.clusters import ClusterSum
 from frechetreg.inference.influence import Estimates
-from frechetreg.inference.scores import Scores
 from frechetreg.inference.serial import SerialSums
 from frechetreg.inference.units import RowUnits
 from frechetreg.rows import add

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frechetreg.arrays import Array
-from frechetreg.data import Term
 from frechetreg.exceptions import check_choice, check_count
-from frechetreg.fitting import Fit
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.sample import Term
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.resampling import N_RESAMPLES
 from frechetreg.inference.significance import Significance
-from frechetreg.weights.linear import GlobalRule
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,6 @@ class TermTests:
         space = self.fit.sample.space
         return space.numeric and not space.flat
 
-    def why_untestable(self, index: Any) -> str:
-        return self.on_coordinates.why_untestable(index)
-
     def _span(self, hypothesis: Hypothesis) -> Array:
         return self.fit.rule.design.added_span(*hypothesis)
 
@@ -125,7 +122,7 @@ class TermTests:
             space, block = sample.space, sample.block
             if given:
                 fewer = replace(sample, rows=replace(block, exog=block.exog[:, sorted(key)]))
-                fitted = fewer.fit(GlobalRule.learn).training_anchors
+                fitted = Fit(fewer, GlobalRule.learn(fewer.coordinates)).training_anchors
                 residuals = space.log(fitted, block.points[:, None])[:, 0]
                 rows = block.with_points(space.transport(fitted, sample.mean_anchor[0], residuals))
             else:

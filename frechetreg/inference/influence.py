@@ -8,8 +8,9 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 
 from frechetreg.arrays import Array
-from frechetreg.fitting import Fit, Sample
-from frechetreg.inference.scores import Scores
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.sample import Sample
+from frechetreg.fitting.scores import Scores
 from frechetreg.rows import Block, add
 from frechetreg.spaces.base import Means
 

@@ -36,8 +36,9 @@ def bootstrap_radii(estimates: Fits, sandwich: Sandwich, alpha: float) -> Array:
 
     batches = chunks(options.get("n_resamples", N_RESAMPLES), len(block) * (len(estimates) + covariance.rank))
     resampled = np.vstack(run_batches(distances, batches, options.get("n_jobs"), "Bootstrap"))
+    weights = estimates.fit.rule.functional_weights(estimates.functionals, estimates.sample.training)
     detour = np.linalg.norm(
-        estimates.fit.rule.evaluate(estimates.functionals) - space.coordinates(estimates.anchors), axis=1
+        weights @ estimates.sample.training.points - space.coordinates(estimates.anchors), axis=1
     )
     around_average = detour + sandwich.radii(replace(estimates, view="tangents"), alpha)
     return np.maximum(np.nanquantile(resampled, 1 - alpha, axis=0, method="higher"), around_average)

@@ -22,11 +22,11 @@ def rank_pvalues(tests: Significance, directions: int) -> Array:
     sides. That is Pillai's trace, with the variance and the F reference of the term tests.
     """
     rule, pvalues = tests.rule, np.ones(directions)
-    size = np.abs(rule.offset) * rule.design.root[0, 0] + np.linalg.norm(rule.coefficients, axis=0)
-    sds = np.sqrt(tests.residual_squares + squared_norms(rule.coefficients[1:].T))
+    size = np.abs(rule.offset) * rule.design.root[0, 0] + np.linalg.norm(rule.effects, axis=0)
+    sds = np.sqrt(tests.residual_squares + squared_norms(rule.effects[1:].T))
     sds[sds <= ROUNDING * size] = np.inf
     whiten = _whitening(tests, sds)
-    left, strengths, right = np.linalg.svd(whiten(rule.coefficients[1:]), full_matrices=False)
+    left, strengths, right = np.linalg.svd(whiten(rule.effects[1:]), full_matrices=False)
     count = min(directions, int(np.sum(strengths > ROUNDING * np.linalg.norm(size / sds))))
     if not count:
         return pvalues
@@ -37,7 +37,7 @@ def rank_pvalues(tests: Significance, directions: int) -> Array:
         return np.concatenate([along, whitened - along @ right[:count]], axis=-1)
 
     span = np.vstack([np.zeros(len(left)), np.linalg.qr(left, mode="complete")[0]])
-    effects = Mapped(tests.effects(span), rotated, count + len(sds))
+    effects = Mapped(tests.estimates(span), rotated, count + len(sds))
     (whole,), variances = tests.references(effects, [slice(None)], tests.covariance.pooled, by_entry=True)
     # Summed from the weakest direction up, so that small remainders don't cancel.
     means = variances[::-1, ::-1].cumsum(axis=0).cumsum(axis=1)[::-1, ::-1].diagonal()
@@ -55,7 +55,7 @@ def _whitening(tests: Significance, sds: Array) -> Callable[[Array], Array]:
 
     Where the responses are many, those components come from Nyström's method.
     """
-    explained = tests.rule.coefficients[1:] / sds
+    explained = tests.rule.effects[1:] / sds
     products = explained.T @ sketched(explained) + tests.residuals.reduce(
         lambda rows: (scaled := rows.vectors[0] / sds).T @ sketched(scaled)
     )

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.inference import scores
+from frechetreg.fitting import scores
 from frechetreg.inference.dependence import Dependence, Kernel, nothing
 from frechetreg.inference.influence import Estimates
 from frechetreg.inference.units import Units, satterthwaite

@@ -9,7 +9,8 @@ import scipy
 
 from frechetreg.arrays import Array, check_size, chunks, progress
 from frechetreg.exceptions import check_count, check_number, listing, warn
-from frechetreg.inference import bands, reference, scores
+from frechetreg.fitting import scores
+from frechetreg.inference import bands, reference
 from frechetreg.inference.covariance import Covariance, Variances
 from frechetreg.inference.influence import Estimates, Fits
 from frechetreg.inference.many_estimates import interpolated, worth_interpolating

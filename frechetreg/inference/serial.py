@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frechetreg.arrays import Array, chunks
-from frechetreg.inference.scores import Scores
+from frechetreg.fitting.scores import Scores
 from frechetreg.rows import BLOCK_CELLS
 
 MIN_STRETCHES = 12

@@ -12,18 +12,20 @@ import numpy as np
 
 from frechetreg.arrays import Array, chunks, seeded, squared_norms, starts_of
 from frechetreg.exceptions import UnavailableError, listing
-from frechetreg.fitting import Fit, Sample
-from frechetreg.inference import moderation, reference, scores
+from frechetreg.fitting import scores
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.sample import Sample
+from frechetreg.fitting.scores import SATURATED, Scores
+from frechetreg.inference import moderation, reference
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.dependence import Clusters, Independent
 from frechetreg.inference.influence import Estimates, Fits
 from frechetreg.inference.reference import FReference, PairSums
 from frechetreg.inference.resampling import resampling_pvalue, run_batches
-from frechetreg.inference.scores import SATURATED, Scores
 from frechetreg.inference.units import ClusterUnits, RowUnits, satterthwaite
 from frechetreg.rows import BLOCK_CELLS, Rows
 from frechetreg.spaces import Euclidean
-from frechetreg.weights.linear import GlobalRule
 
 #: Sign flips are for at most this many rows or clusters.
 MAX_UNITS = 500
@@ -47,7 +49,7 @@ class Significance(ABC):
     def of(rule: GlobalRule, rows: Rows, covariance: Covariance) -> "Significance":
         return (RowSignificance if covariance.independent else ClusterSignificance)(rule, rows, covariance)
 
-    def effects(self, span: Array) -> Fits:
+    def estimates(self, span: Array) -> Fits:
         """The span's functionals as estimates."""
         fit = Fit(Sample(Euclidean(), self.rows), self.rule)
         return Fits(fit, span.T, self.rule.evaluate(span.T), "tangents")
@@ -55,7 +57,7 @@ class Significance(ABC):
     @property
     def residuals(self) -> Fits:
         """An estimate that is only there for its scores' basis and residuals."""
-        return self.effects(np.eye(self.rule.design.rank, 1))
+        return self.estimates(np.eye(self.rule.design.rank, 1))
 
     @cached_property
     def _survey(self) -> tuple[Array, Array]:
@@ -105,14 +107,14 @@ class Significance(ABC):
         pvalues = np.full(len(spans), np.nan)
         testable = [position for position, span in enumerate(spans) if span.size]
         spans = [spans[position] for position in testable]
-        rounding = NEGLIGIBLE * np.vdot(self.rule.coefficients, self.rule.coefficients)
+        rounding = NEGLIGIBLE * np.vdot(self.rule.effects, self.rule.effects)
         if not spans or self.residual_squares.sum() <= rounding:
             pvalues[testable] = [self.rule.explained(span) <= rounding for span in spans]
             return pvalues
         widths = [span.shape[1] for span in spans]
         parts = [slice(start, start + width) for start, width in zip(starts_of(widths), widths, strict=True)]
         pooled = self.covariance.pooled and method == "analytic"
-        matches = self.references(self.effects(np.hstack(spans)), parts, pooled)[0]
+        matches = self.references(self.estimates(np.hstack(spans)), parts, pooled)[0]
         flips = not pooled and self.covariance.dependence.n_units <= MAX_UNITS
         for position, span, match in zip(testable, spans, matches, strict=True):
             ratio = self.rule.explained(span) / match.mean
@@ -188,7 +190,7 @@ class RowSignificance(Significance):
         # A few columns at a time, so that a wide response is never copied whole.
         for columns in chunks(block.points.shape[1], len(block), 2 * BLOCK_CELLS):
             residuals = self.rule.residuals(block, basis, columns)
-            cross += residuals @ self.rule.coefficients[:, columns].T
+            cross += residuals @ self.rule.effects[:, columns].T
             gram += residuals @ residuals.T
         return RowUnits(Scores(basis.T, cross[None], basis)), cross, gram
 
@@ -202,7 +204,7 @@ class RowSignificance(Significance):
 
     def _form(self, span: Array, ratio: float) -> Array:
         (rows, cross, gram), scratch = self._products, self._scratch
-        basis, effects = rows.raw.basis, span.T @ self.rule.coefficients
+        basis, effects = rows.raw.basis, span.T @ self.rule.effects
         tested, weights = basis @ span, self._shares(span) / rows.slack
         # Both factors are low-rank updates, which spares two products of n × n matrices.
         weighted = weights[:, None] * basis
@@ -219,7 +221,7 @@ class RowSignificance(Significance):
         rows = RowUnits(self.residuals.scores_of(self.rows.whole("A resampling test")))
         basis, tested = rows.raw.basis, rows.raw.basis @ span
         weights = squared_norms(tested) / rows.slack
-        restricted = rows.raw.vectors[0] + tested @ (span.T @ self.rule.coefficients)
+        restricted = rows.raw.vectors[0] + tested @ (span.T @ self.rule.effects)
         norms, count, rank = squared_norms(restricted), *basis.shape
         loadings = np.hstack([basis, weights[:, None] * basis])
         overlap = basis.T @ loadings[:, rank:]
@@ -260,7 +262,7 @@ class ClusterSignificance(Significance):
 
     def _form(self, span: Array, ratio: float) -> Array:
         order = np.argsort(np.concatenate([units.codes for units in self._clusters]))
-        fitted, coupling, kernels = span @ (span.T @ self.rule.coefficients), 0, []
+        fitted, coupling, kernels = span @ (span.T @ self.rule.effects), 0, []
         for units in self._clusters:
             # A cluster adds eᵀ kernel e to the variance, for its residuals e.
             adjusted = units.adjusted(units.basis @ span)

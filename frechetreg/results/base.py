@@ -1,9 +1,9 @@
 """What the results of every estimator share: fitted objects, residuals and measures of fit."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,54 @@ import pandas as pd
 from frechetreg.arrays import Array, check_size, is_dask, refuse_dask
 from frechetreg.data import ModelData
 from frechetreg.exceptions import UnavailableError, listing, warn
-from frechetreg.fitting import Fit
-from frechetreg.folds import Folds
-from frechetreg.inference.influence import Fits, View
+from frechetreg.fitting.cross_validation import comparison
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.rule import MAX_PAIRS, Findings
+from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.sandwich import Sandwich
+from frechetreg.inputs.queries import Queries
+from frechetreg.report.protocol import TypicalFits
 from frechetreg.results.plots import Plots
-from frechetreg.results.prediction import Prediction
-from frechetreg.results.queries import Queries
+from frechetreg.results.prediction import Contrast, Prediction
+from frechetreg.results.residuals import residual_frame
+from frechetreg.results.typical import typical_rows
 from frechetreg.rows import Block
 from frechetreg.spaces import Space
+from frechetreg.wording import shortened
 
 if TYPE_CHECKING:
-    from frechetreg.summary.page import Summary
+    from frechetreg.report.page import Summary
+
+#: In a curved space R² and each term test cost about n² × entries. Past this, a summary leaves them out.
+MAX_CURVED_WORK = 4e7
+#: Beyond this condition number, moving one predictor of a shrunken fit alone leaves the data far behind.
+HIGH_CONDITION = 30
+#: What `FrechetResults` adds. Other results say why they lack it.
+_LINEAR_ONLY = [
+    "bse",
+    "tvalues",
+    "pvalues",
+    "df_params",
+    "cov_params",
+    "conf_int",
+    "conf_band",
+    "get_influence",
+    "global_test",
+    "anova",
+    "compare_test",
+    "t_test",
+    "wald_test",
+    "f_test",
+    "mv_test",
+    "theta",
+]
 
 
-class BaseResults(Plots, ABC):
-    """A fitted Fréchet regression. Every quantity is computed on first use.
+class Results(Plots):
+    """A fitted Fréchet regression, by any estimator. Every quantity is computed on first use.
+
+    An estimator's own attributes, such as a local fit's `bandwidth`, are here too.
 
     Attributes
     ----------
@@ -34,34 +66,45 @@ class BaseResults(Plots, ABC):
     method : the estimator's name
     """
 
-    def __init__(self, model: Any, fit: Fit[Any], method: str, folds: Folds) -> None:
-        self.model, self.method = model, method
-        self._data: ModelData = model.data
-        self._fit = fit
-        #: Those of any tuning, and the defaults of all later cross-validation.
-        self._folds = folds
+    def __init__(self, model: Any, fit: Fit[Any], covariance: Covariance) -> None:
+        self.model, self.method, self.fit, self.covariance = model, fit.estimator.name, fit, covariance
+        self.data: ModelData = model.data
+        if not fit.rule.has_influences:
+            self.data = replace(self.data, predictors=self.data.predictors.for_shrinkage())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.method} fit in {self.space!r}, {self.nobs:,} rows>"
 
-    @abstractmethod
-    def summary(self) -> "Summary":
-        """The fit on one page, as text, HTML, LaTeX or CSV."""
+    @cached_property
+    def findings(self) -> Findings:
+        return self.fit.rule.findings(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(type(self), name):  # A property has refused: let it say why.
+            return getattr(type(self), name).__get__(self, type(self))
+        if "fit" in vars(self) and hasattr(type(self.findings), name):
+            return getattr(self.findings, name)
+        if name in _LINEAR_ONLY:
+            raise UnavailableError(self.fit.rule.limits)
+        return object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *dir(type(self.findings))} - {*dir(Findings)} | {*dir(object)})
 
     @property
     def space(self) -> Space:
         """The response space, sized for the data."""
-        return self._data.space
+        return self.data.space
 
     @property
     def nobs(self) -> int:
         """Rows that were fitted; under `by`, groups."""
-        return len(self._fit.sample)
+        return len(self.fit.sample)
 
-    @property
-    @abstractmethod
+    @cached_property
     def df_model(self) -> float:
-        """Degrees of freedom of the fit, less the intercept."""
+        """Degrees of freedom of the fit, less the intercept: the design's rank, or an effective number."""
+        return self.fit.rule.degrees_of_freedom(self.fit.sample.coordinates)
 
     @property
     def df_resid(self) -> float:
@@ -71,12 +114,73 @@ class BaseResults(Plots, ABC):
     @property
     def converged(self) -> bool:
         """Has every solve so far converged? Always so in a flat space."""
-        return self._fit.sample.outcome().converged
+        return self.fit.sample.outcome().converged
 
     @property
     def n_iter(self) -> int:
         """The most iterations that a solve has taken so far; 0 where the mean has a closed form."""
-        return self._fit.sample.outcome().n_iter
+        return self.fit.sample.outcome().n_iter
+
+    @property
+    def cv_curve(self) -> pd.DataFrame | None:
+        """One row for each candidate that was tried, with its settings and `cv_error`; or None."""
+        return self.fit.tuning.table
+
+    @property
+    def tuning(self) -> dict[str, Any]:
+        """The settings that were chosen or given, such as `{"alpha": 0.1}`."""
+        return self.fit.tuning.settings
+
+    @property
+    def cov_type(self) -> str:
+        return self.sandwich.covariance.name
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether the estimator gives standard errors, intervals and confidence balls."""
+        return self.fit.rule.has_influences
+
+    @cached_property
+    def sandwich(self) -> Sandwich:
+        if not self.has_errors:
+            raise UnavailableError(self.fit.rule.limits)
+        return Sandwich(self.covariance, self._why_unmeasured)
+
+    def _why_unmeasured(self) -> str:
+        return self.fit.rule.unmeasured_reason
+
+    # ---- Coefficients
+
+    @cached_property
+    def params(self) -> Any:
+        """(p, q) coefficients, `Intercept` first. An aliased term has NaN, or in a shrunken fit a share."""
+        self._check_flat()
+        check_size(
+            "params", (len(self.model.exog_names), len(self.space.coordinate_names())), "Use predict()."
+        )
+        return self.by_term(self.fit.rule.coefficients() / self.space.coordinate_scale())
+
+    def _check_flat(self) -> None:
+        if not self.space.flat:
+            instead = (
+                "Use get_contrast() for a predictor's effect" if self.has_errors else "Compare two predict()s"
+            )
+            raise UnavailableError(f"{self.space!r} is not flat, so the fit has no coefficients. {instead}.")
+
+    def by_term(self, values: Array) -> Any:
+        """(p, q) values, or (m, q) without the intercept, labelled if the input was."""
+        if self.data.index is None:
+            return values.copy()
+        terms = self.model.exog_names[len(self.model.exog_names) - len(values) :]
+        return pd.DataFrame(
+            values, terms, self.space.coordinate_names() if self.space.flat else None, copy=True
+        )
+
+    def by_column(self, values: Array, name: str) -> Any:
+        """(m,) values, labelled if the input was."""
+        if self.data.index is None:
+            return values.copy()
+        return pd.Series(values, self.data.predictors.names, name=name, copy=True)
 
     # ---- Prediction
 
@@ -102,63 +206,52 @@ class BaseResults(Plots, ABC):
             from frechetreg.partitioned import predict_lazily
 
             return predict_lazily(self.predict, new)
-        queries = self._queries(new)
-        return self.space.assemble(queries.spread(self._fit.entries(queries.exog)), queries.index)
+        queries = self.queries(new)
+        return self.space.assemble(queries.spread(self.fit.entries(queries.exog)), queries.index)
 
     def get_prediction(self, new: Any = None, *, exog: Any = None) -> Prediction:
         """Fitted Fréchet means with their errors, intervals, bands and regions. `new` is as in `predict`."""
-        return self._prediction(self._queries(exog if new is None else new))
+        return Prediction(self, self.queries(exog if new is None else new))
 
-    def _prediction(self, queries: Queries) -> Prediction:
-        return Prediction(self, queries)
+    def prediction_at(self, exog: Array) -> Prediction:
+        """The same for (k, m) rows of the design that the fit determines."""
+        return Prediction(self, Queries(exog, np.ones(len(exog), dtype=bool), None))
+
+    def get_contrast(self, new: Any, reference: Any) -> Contrast:
+        """The fits at `new` less those at `reference` (one row, or one for each), with errors and bands."""
+        return Contrast(self.get_prediction(new), self.get_prediction(reference))
 
     def frechet_weights(self, new: Any = None) -> Any:
         """(k, n) the signed weight of each training row in each fit. Each row sums to 1."""
-        queries = self._queries(new)
+        queries = self.queries(new)
         check_size("frechet_weights", (len(queries.known), self.nobs), "Ask for fewer rows at a time.")
-        training = self._fit.sample.coordinates.whole("frechet_weights")
-        weights = queries.spread(self._fit.rule.weights(queries.exog, training))
-        if queries.index is None:
-            return weights
-        return pd.DataFrame(weights, index=queries.index, columns=self._data.index)
+        training = self.fit.sample.coordinates.whole("frechet_weights")
+        return queries.labelled(self.fit.rule.weights(queries.exog, training), self.data.index)
 
-    def _queries(self, new: Any) -> Queries:
+    def queries(self, new: Any) -> Queries:
+        """Design rows for new data, or for the training rows if it is None."""
         if new is None:
             exog, index = (
-                self._fit.sample.rows.whole("Prediction at the training rows").exog,
-                self._data.index,
+                self.fit.sample.rows.whole("Prediction at the training rows").exog,
+                self.data.index,
             )
         else:
             refuse_dask(new, "The new data")
-            exog, index = self._data.predictors.transform(new)
+            exog, index = self.data.predictors.transform(new)
         known: Any = ~np.isnan(exog).any(axis=1)
         complete = np.flatnonzero(known)
-        undetermined = complete[~self._fit.rule.determines(exog if known.all() else exog[known])]
+        undetermined = complete[~self.fit.rule.determines(exog if known.all() else exog[known])]
         if len(undetermined):
             labels = listing(undetermined if index is None else index[undetermined])
-            warn(f"Row {labels} has no fit and is NaN: {self._fit.rule.undetermined_reason}.")
+            warn(f"Row {labels} has no fit and is NaN: {self.fit.rule.undetermined_reason}.")
             known[undetermined] = False
         return Queries(exog if known.all() else exog[known], known, index)
-
-    @property
-    def _sandwich(self) -> Sandwich:
-        raise self._no_inference()
-
-    def _estimates(self, exog: Array, anchors: Array, view: View) -> Fits:
-        """The fits at these queries, for inference."""
-        raise self._no_inference()
-
-    def _no_inference(self) -> UnavailableError:
-        return UnavailableError(
-            "A shrunken fit is biased, so it has no standard errors, intervals or tests. "
-            "Use fit() for those, or prediction_radius() for this fit's prediction regions."
-        )
 
     # ---- Fit
 
     def _objects_by_row(self, entries: Callable[[Block], Array]) -> Any:
-        space, rows = self.space, self._fit.sample.rows
-        return rows.by_row(lambda block, index: space.assemble(entries(block), index), self._data.index)
+        space, rows = self.space, self.fit.sample.rows
+        return rows.by_row(lambda block, index: space.assemble(entries(block), index), self.data.index)
 
     @cached_property
     def fittedvalues(self) -> Any:
@@ -166,55 +259,55 @@ class BaseResults(Plots, ABC):
         return self._fitted()
 
     def _fitted(self) -> Any:
-        fit = self._fit
+        fit = self.fit
         if self.space.flat:
             return self._objects_by_row(lambda block: fit.entries(block.exog))
-        return self.space.assemble(self.space.decode(fit.training_anchors.copy()), self._data.index)
+        return self.space.assemble(self.space.decode(fit.training_anchors.copy()), self.data.index)
 
     @cached_property
     def resid(self) -> Any:
         """Response less fit, entry by entry; in a curved space, the velocity from the fit to the response."""
-        space, fit = self.space, self._fit
+        space, fit = self.space, self.fit
         if not space.numeric:
             raise UnavailableError(f"Objects in {space!r} cannot be subtracted. Use resid_distance.")
         if space.flat:
             return self._objects_by_row(lambda b: space.decode(b.points.copy()) - fit.entries(b.exog))
         fitted = space.project(fit.training_anchors)
         entries = space.differential(fitted, space.log(fitted, fit.sample.block.points[:, None]))[:, 0]
-        return space.assemble(entries, self._data.index)
+        return space.assemble(entries, self.data.index)
 
     @cached_property
     def resid_distance(self) -> Any:
         """(n,) distance from each response to its fit."""
-        fit = self._fit
+        fit = self.fit
 
         def distances(block: Block, index: pd.Index | None) -> Any:
             values = np.sqrt(fit.squared_distances(block) if fit.sample.space.flat else fit.squared_residuals)
             return values if index is None else pd.Series(values, index=index, name="resid_distance")
 
-        return fit.sample.rows.by_row(distances, self._data.index)
+        return fit.sample.rows.by_row(distances, self.data.index)
 
     @cached_property
     def frechet_mean(self) -> Any:
         """The object nearest to all responses, predictors ignored."""
-        entries = self.space.decode(self._fit.sample.mean_anchor.copy())[0]
-        return self.space.assemble_one(entries, self._data.index is not None)
+        entries = self.space.decode(self.fit.sample.mean_anchor.copy())[0]
+        return self.space.assemble_one(entries, self.data.index is not None)
 
     @property
     def frechet_variance(self) -> float:
         """Mean squared distance from the responses to their Fréchet mean."""
-        squares, weight = self._fit.sample.total_squares
+        squares, weight = self.fit.sample.total_squares
         return squares / weight
 
     @property
     def ssr(self) -> float:
         """Weighted sum of squared distances from the responses to their fits."""
-        return self._fit.residual_squares
+        return self.fit.residual_squares
 
     @property
     def rsquared(self) -> float:
         """1 − Σd²(Y, fit) / Σd²(Y, Fréchet mean); 1 if all responses are the same."""
-        sample = self._fit.sample
+        sample = self.fit.sample
         return sample.rsquared(self.ssr if sample.varies else 0)
 
     @property
@@ -246,25 +339,91 @@ class BaseResults(Plots, ABC):
         retune : bool
             Repeat in each fold any tuning that was cross-validated. False keeps this fit's, and flatters it.
         """
-        from frechetreg.results.comparison import compare_fits
+        folds = self.fit.folds.overridden(cv, self.data.labels(groups), gap, seed)
+        return float(comparison([self.fit], folds, retune)["cv_error"][0])
 
-        return float(compare_fits({"": self}, cv, groups, gap, seed, retune=retune)["cv_error"].iloc[0])
+    def diagnostics(self) -> pd.DataFrame:
+        """What `plot_diagnostics` draws: one line a row, with its fit, residual and standardised distance."""
+        return residual_frame(self.fit)
 
-    def _folds_with(self, cv: Any, groups: Any, gap: int | None, seed: Any) -> Folds:
-        return self._folds.overridden(cv, self._data.labels(groups), gap, seed)
+    # ---- The summary
 
-    @abstractmethod
-    def _retuned(self, positions: Array) -> Fit[Any]:
-        """What the call that gave these results would give on some of the rows, its tuning included."""
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """The fit on one page, as text, HTML, LaTeX or CSV, with intervals at level 1 − alpha."""
+        from frechetreg.report.summary import summarise
+
+        return summarise(self, alpha)
+
+    def affordable(self, fits: int = 1) -> bool:
+        """Can this many sets of fitted values be had in seconds?"""
+        pairs = self.nobs**2
+        solved = self.space.flat or fits * pairs * len(self.space.entry_names()) <= MAX_CURVED_WORK
+        return solved and (self.fit.rule.cheap or pairs <= MAX_PAIRS)
+
+    def overview(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+        """For any summary: facts about the model, measures of fit, and notes."""
+        data, effective = self.data, isinstance(self.df_model, float)
+        model = {
+            "Dep. Variable": shortened(data.response),
+            "Space": shortened(repr(self.space)),
+            "Method": self.method,
+            "No. Observations": self.nobs,
+            "Df Model, Residuals": f"{self.df_model:.{effective:d}f}, {self.df_resid:.{effective:d}f}",
+        }
+        model |= {"Covariance Type": self.covariance.describe()} if self.has_errors else {}
+        fit = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj} if self.affordable() else {}
+        fit["Fréchet variance"] = self.frechet_variance
+        notes = [self.space.describe(), *data.notes]
+        if data.n_dropped:
+            unit = "row" if data.groups is None else "group"
+            count = f"1 {unit} was" if data.n_dropped == 1 else f"{data.n_dropped:,} {unit}s were"
+            notes.append(f"{count} dropped for missing values or zero weight.")
+        notes += ["Some fits did not converge. Raise maxiter."] * (not self.converged)
+        notes += ["R-squared takes n² steps here, so it is left out. Ask for .rsquared."] * (
+            not self.affordable()
+        )
+        notes += ["Degrees of freedom are effective ones, from the trace of the smoother."] * effective
+        chosen = ", ".join(
+            f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in self.tuning.items()
+        )
+        if self.cv_curve is not None:
+            fit["Least CV error"] = self.cv_curve["cv_error"].min()
+            averaged = "share" in self.cv_curve and self.cv_curve["share"].max() < 1
+            notes.append(
+                f"Cross-validation {'averaged' if averaged else 'tried'} {len(self.cv_curve):,} candidates"
+                f"{', led by ' * bool(chosen)}{chosen}; see cv_curve. The least of its errors is optimistic: "
+                "cv_error() and compare_fits() give a fair one."
+            )
+        elif chosen and not self.has_errors:
+            notes.append(f"The tuning was given: {chosen}.")
+        return model, fit, notes
+
+    def typical_fits(self, alpha: float = 0.05) -> TypicalFits:
+        """The Fréchet mean, the fit at typical predictor values, and the fit as each predictor moves."""
+        sample, move = (
+            self.fit.sample,
+            self.has_errors or getattr(self, "condition_number", 1) <= HIGH_CONDITION,
+        )
+        labels, exog, note = typical_rows(self.data.predictors, self.fit.rule, move)
+        predictions = [self._mean_prediction(), self.prediction_at(exog)][: 1 + len(exog)]
+        errors = None
+        if self.has_errors and sample.space.numeric:
+            errors = np.vstack([prediction.entry_errors for prediction in predictions])
+        elif self.has_errors and self.covariance.maxlags is None:
+            errors = np.concatenate([prediction.confidence_radius(alpha) for prediction in predictions])
+        entries = np.vstack([prediction.entries for prediction in predictions])
+        return TypicalFits(["Fréchet mean", *labels], entries, errors, note)
+
+    def _mean_prediction(self) -> Prediction:
+        sample, rule = self.fit.sample, self.fit.rule
+        if not rule.linear:
+            sample = replace(sample, rows=replace(sample.block, exog=sample.block.exog[:, :0]))
+            rule = GlobalRule.learn(sample.coordinates)
+        rule = rule.intercept_only()
+        mean = Results(self.model, Fit(sample, rule, self.fit.estimator), self.covariance.with_rank(1))
+        prediction = mean.prediction_at(rule.design.origin[None])
+        prediction.anchors = self.fit.sample.mean_anchor
+        return prediction
 
 
-class UntestedResults(BaseResults):
-    """Results without coefficient errors or tests, which say why when asked for them."""
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Only a global model's `fit()` has this."""
-        raise self._no_inference()
-
-    bse = tvalues = pvalues = property(_refuse)
-    cov_params = conf_int = conf_band = get_contrast = get_influence = _refuse
-    global_test = anova = compare_test = t_test = wald_test = f_test = mv_test = _refuse
+LocalResults = RegularizedResults = Results

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from frechetreg.arrays import Array
-from frechetreg.fitting import Fit
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.inference.influence import Fits
 from frechetreg.inference.sandwich import Errors, Sandwich
-from frechetreg.weights.linear import GlobalRule
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Coefficients:
 
     @cached_property
     def params(self) -> Array:
-        return np.where(self.aliased[:, None], np.nan, self.values(self.estimates))
+        return self.fit.rule.coefficients() / self.space.coordinate_scale()
 
     @cached_property
     def errors(self) -> Errors:

@@ -13,7 +13,7 @@ from frechetreg.results.coefficients import Coefficients
 from frechetreg.results.constraints import Constraints
 
 if TYPE_CHECKING:
-    from frechetreg.summary.page import Summary
+    from frechetreg.report.page import Summary
 
 
 class MultivariateTests:
@@ -35,7 +35,7 @@ class MultivariateTests:
         )
 
     def summary(self) -> "Summary":
-        from frechetreg.summary.page import Summary, Table
+        from frechetreg.report.page import Summary, Table
 
         tables = [
             Table.of_frame(f"H0: {test['null']}", test["stat"].astype(float))

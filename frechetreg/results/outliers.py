@@ -5,9 +5,9 @@ import pandas as pd
 import scipy
 
 from frechetreg.arrays import Array, squared_norms
-from frechetreg.fitting import Fit
-from frechetreg.inference.scores import SATURATED
-from frechetreg.weights.linear import GlobalRule
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.scores import SATURATED
 
 
 class Influence:

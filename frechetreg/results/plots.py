@@ -58,7 +58,7 @@ class Plots:
         >>> [ax.get_ylabel() for ax in model.fit().plot_fit("body_mass_g").axes]
         ['bill_length_mm', 'bill_depth_mm']
         """
-        from frechetreg.plotting.fit import plot_fit
+        from frechetreg.report.plots.fit import plot_fit
 
         return plot_fit(self, x, values, at, hue, kind, responses, labels, alpha, data, ax)
 
@@ -79,24 +79,24 @@ class Plots:
         alpha, ax
             As in `plot_fit`.
         """
-        from frechetreg.plotting.coefficients import plot_coefficients
+        from frechetreg.report.plots.coefficients import plot_coefficients
 
         return plot_coefficients(self, terms, responses, alpha, ax)
 
     def plot_theta(self: Any, *, ax: Any = None) -> "Figure":
         """Θ's singular values, with τ and what was retained; for a shrunken fit, the shares that it keeps."""
-        from frechetreg.plotting.theta import plot_theta
+        from frechetreg.report.plots.theta import plot_theta
 
         return plot_theta(self, ax)
 
     def plot_diagnostics(self: Any, *, ax: Any = None) -> "Figure":
         """Four panels of residuals and influence, like R's `plot(lm)`, with three notable rows named."""
-        from frechetreg.plotting.diagnostics import plot_diagnostics
+        from frechetreg.report.plots.diagnostics import plot_diagnostics
 
         return plot_diagnostics(self, ax)
 
     def plot_cv(self: Any, *, ax: Any = None) -> "Figure":
         """The cross-validated error of each setting that was tried, and the least."""
-        from frechetreg.plotting.tuning import plot_cv
+        from frechetreg.report.plots.tuning import plot_cv
 
         return plot_cv(self, ax)

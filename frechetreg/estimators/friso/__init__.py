@@ -1,0 +1,1 @@
+"""Selection of terms by individually penalised ridge (Tucker, Wu and Müller 2023)."""

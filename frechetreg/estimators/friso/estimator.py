@@ -1,0 +1,144 @@
+"""FRiSO's weights, and the choice of its budget."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from frechetreg.arrays import Array, squared_norms
+from frechetreg.estimators.friso.objective import Objective, Projection
+from frechetreg.estimators.friso.solver import MAX_BUDGET, Solution, follow_path
+from frechetreg.estimators.shrinkage.estimators import held_out_errors, tuned
+from frechetreg.estimators.shrinkage.findings import MAX_TERMS, ShrinkageFindings
+from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised, standardise
+from frechetreg.exceptions import ConvergenceWarning, check_number, listing, warn
+from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
+from frechetreg.fitting.sample import Sample, Term
+from frechetreg.folds import Folds
+from frechetreg.rows import Block, Rows
+
+BUDGETS = np.append(0, 2.0 ** np.arange(-6, np.log2(MAX_BUDGET)))
+#: With each allowance this many times the inverse of the weakest component's variance, nothing is shrunk.
+BUDGET_MARGIN = 200
+#: Enough to rank budgets, or to tell which terms are in.
+ROUGH_TOL = 1e-5
+
+
+@dataclass(frozen=True)
+class Selector:
+    """The terms' columns, the projection onto a flat space, and the solver's limit."""
+
+    terms: Sequence[Sequence[int]]
+    project: Projection | None
+    maxiter: int
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Selector":
+        project = sample.space.project if sample.space.flat else None
+        return cls([term.columns for term in sample.terms], project, sample.maxiter)
+
+    def solve(self, training: Rows, budgets: Array) -> tuple[Objective, list[Solution]]:
+        """One solution for each of the ascending budgets."""
+        objective = Objective(standardise(training), self.terms, self.project)
+        solutions = list(follow_path(objective, budgets, maxiter=self.maxiter))
+        if short := [budget for budget, one in zip(budgets, solutions, strict=True) if not one.converged]:
+            warn(f"FRiSO did not converge for budget {listing(short)}. Raise maxiter.", ConvergenceWarning)
+        return objective, solutions
+
+
+def selected_terms(terms: Sequence[Term], allowances: Array) -> list[str]:
+    return [term.name for term in terms if allowances[term.columns[0]] > 0]
+
+
+class FrisoFindings(ShrinkageFindings):
+    """The further attributes of a fit that leaves some terms out altogether."""
+
+    @property
+    def budget(self) -> float:
+        """The sum of the allowances."""
+        return float(self.rule.tuning.budget)
+
+    @property
+    def allowances(self) -> Any:
+        """(m,) the inverse of each column's ridge penalty; 0 for a term that is left out."""
+        return self.results.by_column(self.rule.allowances, "allowance")
+
+    @property
+    def selected(self) -> list[str]:
+        """Names of the terms in the fit."""
+        return selected_terms(self.results.fit.sample.terms, self.rule.allowances)
+
+    def summary_notes(self) -> Iterator[str]:
+        yield from super().summary_notes()
+        selected, count = self.selected, len(self.results.fit.sample.terms)
+        where = "" if self.results.space.flat else ", on fixed coordinates,"
+        which = f": {listing(selected, MAX_TERMS)}. To screen out noise, use stability_selection()"
+        yield f"FRiSO{where} selected {len(selected)} of {count} terms{which if selected else ''}."
+
+
+@dataclass(frozen=True)
+class FrisoRule(SpectralRule):
+    """Also holds each column's (m,) allowance, and whether the search for them converged."""
+
+    allowances: Array
+    converged: bool
+
+    findings = FrisoFindings
+
+
+@dataclass(frozen=True)
+class Budget:
+    selector: Selector
+    budget: float
+
+    def learn(self, training: Rows) -> FrisoRule:
+        objective, (solution,) = self.selector.solve(training, np.array([self.budget]))
+        ridge = SpectralRule.uncut(objective.components, objective.transfer(solution.allowances), self)
+        allowances = objective.by_column(solution.allowances)
+        return FrisoRule(**vars(ridge), allowances=allowances, converged=solution.converged)
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """Ascending candidates, scored on unprojected coordinates."""
+
+    terms: Sequence[Sequence[int]]
+    budgets: Array
+
+    def grid(self) -> dict[str, Any]:
+        return {"budget": self.budgets}
+
+    def squares(self, training: Standardised, test: Block) -> Array:
+        objective = Objective(training, self.terms)
+        components = objective.components
+        exog = test.whitened(components.standardised(test.exog))
+        points = test.whitened(test.points - components.centre)
+        fits = (
+            np.linalg.multi_dot([exog, objective.transfer(solution.allowances), components.cross])
+            for solution in follow_path(objective, self.budgets, ROUGH_TOL)
+        )
+        return np.array([squared_norms(fitted - points).sum() for fitted in fits])
+
+
+@dataclass(frozen=True)
+class Friso(Estimator):
+    """Ridge with a penalty for each term, the inverse of its allowance. The allowances sum to `budget`."""
+
+    budget: float | str = "cv"
+
+    def fit(self, sample: Sample, folds: Folds) -> Tuned:
+        selector, block = Selector.of(sample), sample.training
+        if is_cv(self.budget):
+            strengths = Objective(Standardised.of(block), selector.terms).components.strengths
+            most = BUDGET_MARGIN * len(strengths) / strengths.min(initial=1) ** 2
+            candidates = Budgets(selector.terms, BUDGETS[most >= BUDGETS])
+            errors = held_out_errors(candidates, block, folds)
+            rule = Budget(selector, candidates.budgets[errors.mean.argmin()]).learn(block)
+            found = tuned(rule, candidates, errors, errors.best())
+        else:
+            check_number("budget", self.budget, 0, MAX_BUDGET, closed=True)
+            rule = Budget(selector, float(self.budget)).learn(block)
+            found = Tuned(rule, budget=float(self.budget))
+        sample.log.converged &= rule.converged
+        return found

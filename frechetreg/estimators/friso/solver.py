@@ -1,0 +1,110 @@
+"""Newton's method for allowances that are non-negative and sum to a budget."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from frechetreg.arrays import Array
+from frechetreg.estimators.friso.objective import Objective, Trial
+
+#: By default, steps end once they gain this share of the objective, or after this many for one budget.
+LEAST_GAIN, MAX_STEPS = 1e-10, 200
+#: Past this the ridge system loses too many digits, and the fit is least squares anyway.
+MAX_BUDGET = 1e9
+#: The objective is not convex, so every path starts where it nearly is, and grows by at most this factor.
+FIRST_BUDGET = 0.5
+MAX_GROWTH = 2.0
+MAX_ENTERING = 8
+MAX_HALVINGS = 12
+#: While each step's gain is below this share of the last one's, a step of small gain needs no check.
+FAST_CONTRACTION, SMALL_GAIN = 1e-4, 1e-7
+
+
+@dataclass(frozen=True)
+class Solution:
+    allowances: Array
+    value: float
+    converged: bool
+    fast: bool = False
+
+
+def follow_path(
+    objective: Objective, budgets: Iterable[float], tol: float = LEAST_GAIN, maxiter: int = MAX_STEPS
+) -> Iterator[Solution]:
+    """The minimiser for each of the ascending budgets, started from those before it."""
+    nothing = objective.at(np.zeros(len(objective.terms)))
+    solution, reached = Solution(nothing.allowances, nothing.value, True), 0.0
+    # How the allowances last grew with the budget. At first it all goes to the best single term.
+    trend = np.zeros(len(objective.terms))
+    if objective.usable.any():
+        trend[np.where(objective.usable, nothing.gradient, np.inf).argmin()] = 1
+    for budget in budgets:
+        while reached < budget and trend.any():
+            target = min(budget, max(FIRST_BUDGET, MAX_GROWTH * reached))
+            start = np.maximum(solution.allowances + (target - reached) * trend, 0)
+            found = minimise(objective, start * (target / start.sum()), tol, maxiter, solution.fast)
+            if target > 1.001 * reached:
+                trend = (found.allowances - solution.allowances) / (target - reached)
+            solution, reached = found, target
+        yield solution
+
+
+def minimise(objective: Objective, start: Array, tol: float, maxiter: int, fast: bool) -> Solution:
+    """Stops once a step is expected to gain less than `tol` of the objective.
+
+    `fast` says that steps at the budget before were nearly exact.
+    """
+    trial, last_gain = objective.at(start), None
+    for _ in range(maxiter):
+        step = _newton_step(objective, trial)
+        gain = -trial.gradient @ step
+        if last_gain is not None:
+            fast = gain < FAST_CONTRACTION * last_gain
+        if gain <= max(tol, fast * SMALL_GAIN) * trial.value + 1e-15 * objective.total:
+            return Solution(trial.allowances + step, max(trial.value - gain / 2, 0), True, fast)
+        for halvings in range(MAX_HALVINGS):
+            moved = objective.at(trial.allowances + step / 2**halvings)
+            if moved.value < trial.value:
+                break
+        else:  # On a crease of the projection, where no step helps.
+            return Solution(trial.allowances, trial.value, True)
+        if trial.value - moved.value <= tol * trial.value:
+            return Solution(moved.allowances, moved.value, True)
+        trial, last_gain = moved, gain
+    return Solution(trial.allowances, trial.value, False)
+
+
+def _newton_step(objective: Objective, trial: Trial) -> Array:
+    """To the minimum of a convex quadratic model, over the selected terms and the most promising others."""
+    from scipy.optimize import nnls
+
+    allowances, gradient = trial.allowances, trial.gradient
+    selected = allowances > 0
+    level = gradient @ allowances / allowances.sum()
+    entering = np.flatnonzero(~selected & objective.usable & (gradient < level))
+    selected[entering[gradient[entering].argsort()[:MAX_ENTERING]]] = True
+    chosen, step = np.flatnonzero(selected), np.zeros(len(allowances))
+    hessian = objective.hessian(trial, chosen)
+    curvatures = np.abs(hessian.diagonal())
+    if len(chosen) == 1 or not curvatures.any():
+        return step
+
+    # In units that give each term a curvature of 1, the budget is the plane normal · x = height.
+    units = 1 / np.sqrt(np.maximum(curvatures, 1e-30 * curvatures.max()))
+    normal, start = units / np.sqrt(units @ units), allowances[chosen] / units
+    height, across = normal @ start, normal[:, None] * normal
+    within = (np.eye(len(chosen)) - across) * units
+    values, vectors = np.linalg.eigh(within @ hessian @ within.T + across)
+    roots = np.sqrt(np.maximum(np.abs(values), 1e-10))
+    factor, slope = (vectors * roots).T, within @ (gradient[chosen] - level) @ vectors / roots
+    point = start - vectors @ (slope / roots)
+    if point.min() < 0:
+        # Least squares on a simplex is non-negative least squares with one more row, then rescaled.
+        system = factor - (factor @ start - slope)[:, None] * (normal / height)
+        point = nnls(
+            np.vstack([system, normal]), np.append(np.zeros(len(chosen)), 1), maxiter=50 * len(chosen)
+        )[0]
+    point *= units
+    step[chosen] = point * (allowances.sum() / point.sum()) - allowances[chosen]
+    return step

@@ -1,0 +1,1 @@
+"""Ridge, principal components, and the spectral denoiser that averages over both."""

@@ -1,0 +1,75 @@
+"""What a shrunken fit reports: the directions that it keeps, and the predictors' collinearity."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, squared_norms
+from frechetreg.estimators.shrinkage.theta import RegularizedTheta
+from frechetreg.fitting.rule import Findings
+from frechetreg.wording import MAX_DIRECTIONS, MAX_RESPONSES, coefficients_title, theta_title
+
+MAX_TERMS = 16
+
+
+class ShrinkageFindings(Findings):
+    """The attributes of a shrunken fit's results."""
+
+    title = "Regularized Fréchet Regression Results"
+
+    @cached_property
+    def theta(self) -> RegularizedTheta:
+        """Each direction's strength and the share retained, and the effective rank."""
+        space = self.results.space
+        return RegularizedTheta(
+            self.rule, space.coordinate_scale() if space.flat else 1.0, self.results.by_term
+        )
+
+    @cached_property
+    def vif(self) -> Any:
+        """(m,) variance inflation factors before shrinkage: infinite for a column that the others
+        determine, and NaN for a constant one."""
+        components = self.rule.components
+        determined = squared_norms(components.axes) < 1 - 1e-9
+        inflation = np.where(determined, np.inf, squared_norms(components.axes / components.strengths))
+        return self.results.by_column(np.where(components.inverse_sd == 0, np.nan, inflation), "vif")
+
+    @property
+    def condition_indices(self) -> Array:
+        """Largest singular value of the centred, scaled predictors over each non-zero one, ascending."""
+        return self.rule.components.strengths[:1] / self.rule.components.strengths
+
+    @property
+    def condition_number(self) -> float:
+        """The largest condition index."""
+        return float(self.condition_indices.max(initial=1))
+
+    def summary_facts(self) -> dict[str, Any]:
+        return {
+            "Effective rank": f"{self.theta.effective_rank:.2f}",
+            "Cond. No. (scaled)": self.condition_number,
+        }
+
+    def summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
+        tables = self._strongest_coefficients() if self.results.space.flat else {}
+        directions = self.theta.table
+        return tables | (
+            {theta_title(len(directions)): directions[:MAX_DIRECTIONS]} if len(directions) else {}
+        )
+
+    def _strongest_coefficients(self) -> dict[str, pd.DataFrame]:
+        space, terms = self.results.space, np.array(self.results.model.exog_names)
+        shown, names = space.featured_coordinates(MAX_RESPONSES), space.coordinate_names()
+        values = self.rule.coefficients(shown)
+        values /= np.broadcast_to(space.coordinate_scale(), len(names))[shown]
+        effects = np.linalg.norm(values[1:], axis=1) * self.results.fit.sample.block.exog.std(axis=0)
+        rows = np.append(0, np.sort(np.argsort(-effects, kind="stable")[:MAX_TERMS]) + 1)
+        some = f"the {MAX_TERMS} strongest of {len(effects):,} predictors" * (len(effects) > MAX_TERMS)
+        table = pd.DataFrame(values[rows], terms[rows], [names[at] for at in shown])
+        return {coefficients_title(space, MAX_RESPONSES, some): table}
+
+    def summary_notes(self) -> Iterator[str]:
+        yield "A shrunken fit is biased, so it has no standard errors or tests. Use fit() for those."

@@ -1,0 +1,1 @@
+"""The paper's multilabel and denoised estimators, and Θ."""

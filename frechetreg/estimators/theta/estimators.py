@@ -1,0 +1,91 @@
+"""Global Fréchet regression, and the paper's two estimators that add Θ to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array
+from frechetreg.estimators.theta.cross_covariance import Spectrum
+from frechetreg.estimators.theta.rule import ThetaRule
+from frechetreg.exceptions import InputError, check_number, warn
+from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.sample import Sample
+from frechetreg.folds import Folds
+from frechetreg.rows import Block
+
+#: In a curved space each held-out row costs a solve for each candidate, so only this many a fold are scored.
+CURVED_ROWS_SCORED = 50
+
+
+@dataclass(frozen=True)
+class Global(Estimator):
+    """Petersen and Müller's (2019) estimator. `tau` and `eps` only set what `theta` shows."""
+
+    tau: float | str | None = 0.0
+    eps: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.eps is not None:
+            check_number("eps", self.eps, closed=True)
+        if not is_cv(self.tau):
+            check_number("tau", self.tau, closed=True)
+
+    def fit(self, sample: Sample, folds: Folds) -> Tuned:
+        rule = GlobalRule.learn(sample.coordinates)
+        if rule.rank >= len(sample):
+            raise InputError(
+                f"The design has rank {rule.rank} with the intercept, on {len(sample)} rows, which leaves "
+                "nothing to estimate the noise from. Use fit_regularized(), or fewer predictors."
+            )
+        in_weights, tau, table = type(self) is not Global, self.tau, None
+        if in_weights or is_cv(tau):
+            theta = ThetaRule.on(rule, Spectrum.learn(rule, sample.coordinates, self.eps), sample.coordinates)
+            if is_cv(tau):
+                errors = _held_out_errors(theta, sample, folds)
+                table = pd.DataFrame({"directions kept": range(len(errors)), "cv_error": errors})
+                tau = theta.spectrum.keeping(int(errors.argmin())).tau
+            if in_weights:
+                rule = theta.with_spectrum(theta.spectrum.thresholded(float(tau or 0)))
+        return Tuned(rule, table, tau=tau, eps=self.eps)
+
+
+@dataclass(frozen=True)
+class Denoised(Global):
+    """The paper's Λ̂: Θ keeps the directions with 1/σ ≥ `tau`, and `eps` is added to all."""
+
+    tau: float | str | None = "cv"
+
+
+@dataclass(frozen=True)
+class Multilabel(Global):
+    """The paper's ζ̂: Θ keeps every direction."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tau or self.eps:
+            warn("method='multilabel' has no threshold, so tau and eps are ignored. Use method='denoised'.")
+        vars(self).update(tau=0.0, eps=0.0)
+
+
+def _held_out_errors(whole: ThetaRule, sample: Sample, folds: Folds) -> Array:
+    """Mean squared held-out distance when Θ keeps 0, 1, ... directions, up to its numerical rank."""
+    counts = range(whole.spectrum.numerical_rank + 1)
+    totals = np.zeros(len(counts) + 1)
+    for train, test in folds:
+        training = sample.select(train)
+        rule = whole.refit(training.coordinates)
+        candidates = [Fit(training, rule.with_spectrum(rule.spectrum.keeping(count))) for count in counts]
+
+        def errors(block: Block, candidates: list[Fit[ThetaRule]] = candidates) -> Array:
+            block = block.take(candidates[0].rule.determines(block.exog))
+            if not len(block):
+                return np.zeros(len(candidates) + 1)
+            squares = [one.sample.squared_distances(one.anchors(block.exog), block) for one in candidates]
+            return np.array([*squares, np.ones(len(block))]) @ block.raw_weights
+
+        held_out = sample.rows.select(test)
+        totals += (held_out if sample.space.flat else held_out.spaced(CURVED_ROWS_SCORED)).reduce(errors)
+    return totals[:-1] / (totals[-1] or 1)

@@ -1,0 +1,82 @@
+"""Squared distances from responses to fits that were made without them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, progress, seeded, squared_norms
+from frechetreg.exceptions import UnavailableError, warn
+from frechetreg.fitting.estimator import Estimator
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.sample import Sample
+from frechetreg.folds import Folds
+
+Pairs = Sequence[tuple[Array, Array]]
+#: Candidates are ranked on at most this many held-out rows.
+MAX_SCORED_ROWS = 4000
+
+
+def held_out(fit: Fit[Any], pairs: Pairs, retune: bool = False) -> Iterator[tuple[Array, Array]]:
+    """For each fold, the held-out rows that its fit can predict, and their squared distances."""
+    block = fit.sample.rows.whole("Cross-validation")
+    for train, test in progress(pairs, "Cross-validation"):
+        squares = fit.refit(train, retune).squared_distances(block.take(test))
+        known = ~np.isnan(squares)
+        yield test[known], squares[known]
+
+
+def candidate_errors(candidates: Sequence[Estimator], sample: Sample, folds: Folds) -> Array:
+    """Each candidate's mean squared held-out error, in the space's fixed coordinates."""
+    training, generator = sample.training, seeded(folds.seed)
+    totals = np.zeros(len(candidates) + 1)
+    for train, test in progress(list(folds), "Tuning"):
+        rest, inner = sample.select(train), folds.within(train)
+        scored = training.take(generator.permutation(test)[: 1 + len(test) * MAX_SCORED_ROWS // len(sample)])
+        fits = [Fit.by(candidate, rest, inner) for candidate in candidates]
+        scored = scored.take(np.all([fit.rule.determines(scored.exog) for fit in fits], axis=0))
+        squares = [squared_norms(fit.averages(scored.exog) - scored.points) for fit in fits]
+        totals += np.array([*squares, np.ones(len(scored))]) @ scored.raw_weights
+    return totals[:-1] / (totals[-1] or 1)
+
+
+def comparison(fits: Sequence[Fit[Any]], folds: Folds, retune: bool) -> dict[str, Array]:
+    """Each fit's mean squared held-out distance and its difference from the least, with standard errors."""
+    # Listed once, so that every fit meets the same folds even if the seed is a generator or None.
+    pairs = list(folds)
+    totals, counts = np.zeros((2, len(fits), folds.n))
+    for fit, total, count in zip(fits, totals, counts, strict=True):
+        for rows, squares in held_out(fit, pairs, retune):
+            np.add.at(total, rows, squares)
+            np.add.at(count, rows, 1)
+    known = counts.all(axis=0)
+    if not known.any():
+        raise UnavailableError("No held-out row can be predicted from the others. Use more folds.")
+    if lost := np.count_nonzero(~known & counts.any(axis=0)):
+        warn(
+            f"Some of the fits cannot predict {lost:,} of the held-out rows, so all are scored without those."
+        )
+    squares, weights = totals[:, known] / counts[:, known], fits[0].sample.block.raw_weights[known]
+    weights, units = weights / weights.sum(), _independent_units(folds)[known]
+    differences = squares - squares[(squares @ weights).argmin()]
+    return {
+        "cv_error": squares @ weights,
+        "se": _standard_errors(squares, weights, units),
+        "difference": differences @ weights,
+        "difference_se": _standard_errors(differences, weights, units),
+    }
+
+
+def _independent_units(folds: Folds) -> Array:
+    """(n,) codes for groups, for runs of rows much longer than the gap, or for single rows."""
+    if folds.groups is not None:
+        return pd.factorize(folds.groups)[0]
+    return np.arange(folds.n) // (1 if folds.gap is None else max(2 * folds.gap, math.isqrt(folds.n)))
+
+
+def _standard_errors(values: Array, weights: Array, units: Array) -> Array:
+    """(k,) of the weighted means of (k, n) values."""
+    totals = pd.DataFrame((weights * (values - (values @ weights)[:, None])).T).groupby(units).sum()
+    return np.sqrt(len(totals) * totals.var().to_numpy())

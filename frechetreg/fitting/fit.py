@@ -1,0 +1,132 @@
+"""A weight rule and a space put together: fitted Fréchet means."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from frechetreg.arrays import Array, chunks, progress
+from frechetreg.fitting.estimator import Estimator, Tuned
+from frechetreg.fitting.rule import WeightRule
+from frechetreg.fitting.sample import Sample
+from frechetreg.folds import Folds
+from frechetreg.rows import BLOCK_CELLS, Block, Rows
+from frechetreg.spaces.base import MAXITER, TOL, Means
+
+Rule = TypeVar("Rule", bound=WeightRule, covariant=True)
+
+#: With fewer queries than this, looking for repeats costs more than it saves.
+MIN_QUERIES_TO_MERGE = 64
+SOLVE_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Fit(Generic[Rule]):
+    """A rule learned from a sample; and where an estimator made it, that estimator's folds and tuning."""
+
+    sample: Sample
+    rule: Rule
+    estimator: Any = None
+    folds: Any = None
+    tuning: Any = None
+
+    @staticmethod
+    def by(estimator: Estimator, sample: Sample, folds: Folds) -> "Fit[Any]":
+        found = estimator.fit(sample, folds)
+        tuning = found if isinstance(found, Tuned) else Tuned(found)
+        return Fit(sample, tuning.rule, estimator, folds, tuning)
+
+    def averages(self, queries: Array) -> Array:
+        """(k, q) the training coordinates, averaged with the weights at (k, m) queries."""
+        if (averages := self.rule.averages(queries)) is not None:
+            return averages
+        training = self.sample.training
+        averages = np.empty((len(queries), training.points.shape[1]))
+        for part in chunks(len(queries), training.exog.size + len(training)):
+            averages[part] = self.rule.weights(queries[part], training) @ training.points
+        return averages
+
+    def anchors(self, queries: Array) -> Array:
+        """(k, P) unprojected fits at (k, m) queries that the rule determines."""
+        sample = self.sample
+        if sample.space.flat:
+            return self.averages(queries)
+        if not len(queries):
+            return sample.block.points[:0]
+        repeats = None
+        if len(queries) >= MIN_QUERIES_TO_MERGE and queries.size:
+            queries, repeats = np.unique(queries, axis=0, return_inverse=True)
+        training = sample.coordinates.whole("A fit in a curved space")
+        parts = chunks(len(queries), sample.block.points.size, SOLVE_CELLS)
+        solved = [
+            sample.barycentres(self.rule.weights(queries[p], training)) for p in progress(parts, "Fitting")
+        ]
+        means = solved[0] if len(solved) == 1 else Means.join(solved)
+        if repeats is not None:
+            means = Means(*(values[repeats.ravel()] for values in vars(means).values()))
+        return sample.record(means)
+
+    def try_solver(self) -> None:
+        """Try the user's solver settings at one row, so that those that stop it short warn at once."""
+        sample = self.sample
+        if not sample.space.flat and (sample.tol, sample.maxiter) != (TOL, MAXITER):
+            self.anchors(sample.block.exog[:1])
+
+    def entries(self, queries: Array) -> Array:
+        """(k, D) fitted objects' entries."""
+        space = self.sample.space
+        if not len(queries):
+            return np.empty((0, len(space.entry_names())))
+        parts = chunks(len(queries), int(np.prod(space.shape)), 2 * BLOCK_CELLS)
+        if not space.flat or len(parts) == 1:
+            return space.decode(self.anchors(queries))
+        entries = np.empty((len(queries), len(space.entry_names())))
+        for part in progress(parts, "Fitting"):
+            entries[part] = space.decode(self.anchors(queries[part]))
+        return entries
+
+    @cached_property
+    def training_anchors(self) -> Array:
+        """(n, P) fits at the training rows. Kept for curved spaces, where they cost n²."""
+        return self.anchors(self.sample.block.exog)
+
+    def squared_distances(self, rows: Rows) -> Array:
+        """(n,) from each of these rows' responses to its fit; NaN where the rule has none."""
+
+        def distances(block: Block) -> list[Array]:
+            known = self.rule.determines(block.exog)
+            found = np.full(len(block), np.nan)
+            if known.any():
+                block = block if known.all() else block.take(known)
+                found[known] = self.sample.squared_distances(self.anchors(block.exog), block)
+            return [found]
+
+        return np.concatenate(rows.reduce(distances))
+
+    @cached_property
+    def squared_residuals(self) -> Array:
+        """(n,) squared distances from the training responses to their fits."""
+        if self.sample.space.flat:
+            return self.squared_distances(self.sample.rows)
+        return self.sample.squared_distances(self.training_anchors, self.sample.block)
+
+    @cached_property
+    def residual_squares(self) -> float:
+        """Their weighted sum."""
+        if not self.sample.space.flat:
+            return float(self.sample.block.raw_weights @ self.squared_residuals)
+        squares = self.sample.rows.reduce(
+            lambda block: block.raw_weights @ self.sample.squared_distances(self.anchors(block.exog), block)
+        )
+        return float(squares)
+
+    def refit(self, positions: Array, retune: bool = False) -> "Fit[Any]":
+        """The same estimator on some of the rows, with its tuning kept or, if `retune`, repeated."""
+        sample = self.sample.select(positions)
+        rule = None if retune and self.tuning.searched else self.rule.refit(sample.coordinates)
+        return (
+            Fit.by(self.estimator, sample, self.folds.within(positions))
+            if rule is None
+            else Fit(sample, rule)
+        )

@@ -1,0 +1,1 @@
+"""Summaries and plots. They read `protocol.Reportable`, and compute no statistics."""

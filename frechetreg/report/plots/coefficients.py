@@ -1,0 +1,98 @@
+"""Coefficients with their intervals."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from frechetreg.arrays import Array
+from frechetreg.report.plots.canvas import BAND, BLUE, GREY, Canvas, level, name_ticks, positions_of, text
+from frechetreg.report.plots.fit import band_level
+
+MAX_TERMS = 12
+MAX_RESPONSES = 20
+MAX_PROFILES = 6
+ZERO: dict[str, Any] = {"color": GREY, "lw": 0.8, "zorder": 1}
+
+
+def plot_coefficients(results: Any, terms: Any, responses: Any, alpha: float | None, ax: Any) -> Figure:
+    """See `Plots.plot_coefficients`."""
+    params, space, alpha = (
+        np.asarray(results.params),
+        results.space,
+        band_level(results, alpha if hasattr(results, "bse") else None),
+    )
+    rows = _rows(results, terms)
+    term_names, names = [results.model.exog_names[j] for j in rows], space.coordinate_names()
+    as_profiles = len(rows) > MAX_TERMS
+    as_curves = "quantiles" in space.plot_kinds and len(names) > 1 and responses is None and not as_profiles
+
+    notes, limit = [], MAX_PROFILES if as_profiles else MAX_RESPONSES
+    columns = np.arange(len(names)) if as_curves else space.featured_coordinates(limit)
+    if responses is not None:
+        columns = positions_of(responses, names, "responses")
+    elif len(space.featured_coordinates(limit + 1)) > len(columns):
+        notes.append(f"{len(columns)} of {len(names):,} responses.")
+    edges = np.empty((0, *params.shape))
+    if alpha is not None and as_curves:
+        edges = np.array(results.conf_band(alpha))
+        notes.append(f"Bands: {level(alpha)} simultaneous over the levels.")
+    elif alpha is not None:
+        edges = np.asarray(results.conf_int(alpha)).reshape(*params.shape[::-1], 2).T
+        notes.append(f"Intervals: {level(alpha)} pointwise.")
+    # The estimate, then any edges, for each term and response.
+    table = np.concatenate([params[None], edges])[:, rows][:, :, columns]
+    names = [names[j] for j in columns]
+
+    if as_curves:
+        canvas = _curves(ax, table, space.levels, term_names, "quantile level")
+    elif as_profiles:
+        canvas = _curves(ax, table.mT, np.arange(len(rows)), names, "predictor")
+        for panel in canvas.axes:
+            name_ticks(panel.xaxis, term_names, 5)
+    elif len(columns) == 1:
+        canvas = _points(ax, table.mT, term_names, names)
+    else:
+        canvas = _points(ax, table, names, term_names)
+    return canvas.finish(notes=notes)
+
+
+def _rows(results: Any, terms: Any) -> Array:
+    names = results.model.exog_names
+    if terms is None:
+        return np.arange(min(1, len(names) - 1), len(names))
+    whole = {term.name: [j + 1 for j in term.columns] for term in results.data.predictors.terms}
+    wanted = [terms] if np.isscalar(terms) else terms
+    return positions_of([row for term in wanted for row in whole.get(term, [term])], names, "terms")
+
+
+def _curves(ax: Any, table: Array, along: Array, titles: list[Any], xlabel: str) -> Canvas:
+    canvas = Canvas(ax, len(titles))
+    for panel, (estimate, *edges), title in zip(canvas.axes, table.swapaxes(0, 1), titles, strict=True):
+        panel.plot(along, estimate, color=BLUE, lw=1.8, gid="fit")
+        if edges:
+            panel.fill_between(along, *edges, color=BLUE, **BAND)
+        panel.axhline(0, **ZERO)
+        panel.set(xlabel=xlabel, ylabel="coefficient")
+        panel.set_title(_title(title, estimate), fontsize="medium")
+    return canvas
+
+
+def _points(ax: Any, table: Array, names: list[Any], titles: list[Any]) -> Canvas:
+    canvas = Canvas(ax, len(titles), (3.4 if len(titles) > 1 else 5.6, 0.9 + 0.25 * len(names)))
+    along = np.arange(len(names))
+    for number, (panel, (estimate, *edges)) in enumerate(zip(canvas.axes, table.swapaxes(0, 1), strict=True)):
+        panel.plot(estimate, along, "o", color=BLUE, ms=5, gid="fit")
+        if edges:
+            panel.hlines(along, *edges, color=BLUE, gid="band")
+        panel.axvline(0, **ZERO)
+        name_ticks(panel.yaxis, names, len(names))
+        panel.tick_params(labelleft=number % canvas.columns == 0)
+        panel.locator_params(axis="x", nbins=4)
+        panel.set(xlabel="coefficient", ylim=(len(names) - 0.5, -0.5))
+        panel.set_title(_title(titles[number], estimate), fontsize="medium")
+    return canvas
+
+
+def _title(name: Any, estimate: Array) -> str:
+    return text(name) + (" (aliased)" if np.isnan(estimate).all() else "")

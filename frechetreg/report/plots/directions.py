@@ -1,0 +1,130 @@
+"""Fitted directions, on the globe and on the circle."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from frechetreg.arrays import Array
+from frechetreg.report.plots.canvas import BAND, BLUE, FAINT, GREY, Canvas, bare, level, text
+from frechetreg.report.plots.paths import draw_path, draw_region
+from frechetreg.report.plots.sweep import Sweep
+from frechetreg.spaces import Sphere
+
+TURN = np.linspace(0, 2 * np.pi, 181)
+RING = np.column_stack([np.cos(TURN), np.sin(TURN)])
+#: Radii at which the predictor's least and greatest values are drawn.
+INNER, OUTER = 0.35, 0.95
+
+
+def _frame(centre: Array) -> Array:
+    """(3, 3) unit vectors to the east, to the north and upwards at a place."""
+    longitude = np.arctan2(centre[1], centre[0])
+    east = np.array([-np.sin(longitude), np.cos(longitude), 0])
+    return np.array([east, np.cross(centre, east), centre])
+
+
+def globe(sweep: Sweep, ax: Any) -> Figure:
+    """Lambert's equal-area view from above the Fréchet mean, which shows the far side too."""
+    fits, centre = sweep.marks, np.asarray(sweep.results.frechet_mean)
+    frame = _frame(centre)
+
+    def chart(vectors: Array, places: Any = None) -> Array:
+        seen = vectors @ frame.T
+        return seen[:, :2] * np.sqrt(2 / np.maximum(1 + seen[:, 2:], 1e-12))
+
+    canvas, note = Canvas(ax, size=(6.0, 4.4)), ""
+    keys = draw_path(sweep, canvas.ax, chart)
+    if sweep.alpha is not None:
+        radii = np.minimum(fits.prediction.confidence_radius(sweep.alpha), np.pi)
+        for fit, radius, colour in zip(fits.entries, radii, fits.colours, strict=True):
+            draw_region(
+                canvas.ax, chart(np.cos(radius) * fit + np.sin(radius) * RING @ _frame(fit)[:2]), colour
+            )
+        note = f"Discs: {level(sweep.alpha)} confidence balls."
+    _graticule(canvas.ax, chart, frame)
+    return canvas.finish(keys, sweep.notes(note))
+
+
+def _graticule(ax: Axes, chart: Any, frame: Array) -> None:
+    """Zoom to what has been drawn, and rule it with parallels and meridians."""
+    corners = ax.dataLim.get_points()
+    reach = np.maximum(0.55 * np.ptp(corners, axis=0), max(0.3 * np.ptp(corners, axis=0).max(), 1e-6))
+    low, high = corners.mean(axis=0) - reach, corners.mean(axis=0) + reach
+    ax.set(
+        aspect="equal", xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="longitude", ylabel="latitude"
+    )
+
+    mesh = np.stack(np.meshgrid(*np.linspace(low, high, 41).T), axis=-1).reshape(-1, 2)
+    mesh = mesh[np.square(mesh).sum(axis=1) < 4]
+    squares = np.square(mesh).sum(axis=1, keepdims=True)
+    lat, lon = Sphere.to_latlon(np.hstack([mesh * np.sqrt(1 - squares / 4), 1 - squares / 2]) @ frame)
+    middle = Sphere.to_latlon(frame[2])[1]
+    lon = (lon - middle + 180) % 360 - 180 + middle
+    # With a pole in view the lines crowd at the frame, so they are named where they lie.
+    wide = reach.max() > 1 or np.ptp(lon) > 180
+    for side, (own, other) in enumerate([(lat, lon), (lon, lat)]):
+        rules: Any = MaxNLocator(7, steps=[1, 1.5, 2, 3, 6, 10]).tick_values(own.min(), own.max())
+        rules = rules[np.abs(rules) < 90] if side == 0 else np.unique((rules + 180) % 360 - 180)
+        margin = 0.1 * np.ptp(other)
+        along, ticks = np.linspace(other.min() - margin, other.max() + margin, 400), {}
+        for degrees in rules:
+            latitudes, longitudes = (along.clip(-90, 90), degrees) if side else (degrees, along % 360)
+            line = chart(Sphere.from_latlon(latitudes, longitudes))
+            # Lines are torn apart at the point opposite the centre.
+            line[np.square(line).sum(axis=1) > 3.95] = np.nan
+            ax.plot(*line.T, color=FAINT, lw=0.6, zorder=0)
+            name = f"{abs(degrees):.8g}°" + (("NS", "EW")[side][int(degrees < 0)] if degrees % 180 else "")
+            inside = (np.abs(line - (low + high) / 2) < (0.85 if wide else 1) * reach).all(axis=1)
+            leaving = np.flatnonzero(inside[1:] & (line[:-1, side] <= low[side]))
+            if len(leaving) and not wide:
+                ticks[line[leaving[0] + 1, 1 - side]] = name
+            elif inside.any() and wide:
+                spot = line[inside][np.abs(along[inside] - (0 if side else middle + 20)).argmin()]
+                ax.annotate(
+                    name, spot, color=GREY, fontsize="x-small", va="top" if side else "bottom", clip_on=True
+                )
+        (ax.yaxis, ax.xaxis)[side].set_ticks(list(ticks), list(ticks.values()), fontsize="small")
+
+
+def circle(sweep: Sweep, ax: Any) -> Figure:
+    """The angle is the direction, and the radius the predictor, so that a path which turns back shows."""
+    x, alpha = sweep.x, sweep.alpha
+    span = np.append(x.places(x.grid), sweep.observed[1])
+
+    def chart(vectors: Array, places: Array) -> Array:
+        return vectors * np.interp(places, [span.min(), span.max()], [INNER, OUTER])[:, None]
+
+    canvas, note = Canvas(ax, size=(5.6, 4.4)), ""
+    panel = canvas.ax
+    keys = draw_path(sweep, panel, chart)
+    if alpha is not None:
+        fits = sweep.fits(x.grid)
+        angles = np.unwrap(np.arctan2(fits.entries[:, 1], fits.entries[:, 0]))
+        radii = np.minimum(fits.prediction.confidence_radius(alpha), np.pi)
+        turns = angles[:, None] + radii[:, None] * np.linspace(-1, 1, 25)
+        vectors = np.stack([np.cos(turns), np.sin(turns)], axis=-1)
+        arcs = chart(vectors.reshape(-1, 2), fits.places.repeat(25)).reshape(vectors.shape)
+        if x.discrete:
+            for arc, colour in zip(arcs, fits.colours, strict=True):
+                panel.plot(*arc.T, color=colour, lw=3, zorder=1.5, gid="band")
+        else:
+            for run in np.split(arcs, np.flatnonzero(np.diff(np.flatnonzero(fits.queries.known)) > 1) + 1):
+                panel.fill(
+                    *np.vstack([run[:, 0], run[-1], run[::-1, -1], run[0, ::-1]]).T, color=BLUE, **BAND
+                )
+        note = f"Band: {level(alpha)} pointwise."
+    panel.plot(*RING.T, color=GREY, lw=1)
+    for place in sweep.marks.places:
+        panel.plot(*chart(RING, np.full(len(RING), place)).T, color=FAINT, lw=0.6, zorder=0)
+    for degrees, spoke in zip(range(0, 360, 30), RING[::15], strict=False):
+        panel.plot(*np.outer([INNER, 1], spoke).T, color=FAINT, lw=0.6, zorder=0)
+        panel.annotate(f"{degrees}°", 1.12 * spoke, ha="center", va="center", fontsize="small")
+    bare(panel)
+    panel.set(xlim=(-1.22, 1.22), ylim=(-1.22, 1.22))
+    first, second = (text(name, 20) for name in sweep.names(2))
+    return canvas.finish(
+        keys, sweep.notes(f"Angle from {first} towards {second}; {x.label} runs outwards.", note)
+    )

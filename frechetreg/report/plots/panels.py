@@ -1,0 +1,112 @@
+"""The fit against a predictor, one panel for each entry of the response."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from frechetreg.report.plots.canvas import (
+    BAND,
+    BLUE,
+    DOTS,
+    GREY,
+    Canvas,
+    level,
+    name_ticks,
+    positions_of,
+    text,
+)
+from frechetreg.report.plots.sweep import Sweep, Variable
+from frechetreg.wording import value_text
+
+MAX_ENTRIES = 6
+
+
+def entries(sweep: Sweep, ax: Any) -> Figure:
+    space, x, hue, alpha = sweep.space, sweep.x, sweep.hue, sweep.alpha
+    names = _entry_names(sweep)
+    shown, more = space.featured_entries(MAX_ENTRIES), ""
+    if sweep.responses is not None:
+        shown = positions_of(sweep.responses, names, "responses")
+    elif len(space.featured_entries(MAX_ENTRIES + 1)) > len(shown):
+        more = f"{len(shown)} of {len(names):,} entries."
+
+    curves: list[tuple[Any, Any, str]] = [(None, BLUE, "fit")]
+    dot_colours: Any = GREY
+    observed, places = sweep.observed
+    if hue is not None:
+        colours = hue.colours(hue.places(hue.marks))
+        curves = [({hue.name: v}, c, hue.describe(v)) for v, c in zip(hue.marks, colours, strict=True)]
+        if hue.observed is not None and x.observed is not None and len(places):
+            dot_colours = hue.colours(hue.observed[np.isfinite(x.observed)])
+    all_fits = [sweep.fits(x.grid, setting) for setting, _, _ in curves]
+    edges = [None if alpha is None else fits.prediction.interval(alpha) for fits in all_fits]
+
+    canvas, keys = Canvas(ax, len(shown)), {}
+    for panel, entry in zip(canvas.axes, shown, strict=True):
+        if len(places):
+            panel.scatter(_spread_out(x, places), observed[:, entry], color=dot_colours, **DOTS)
+        for number, (fits, interval, (_, colour, label)) in enumerate(
+            zip(all_fits, edges, curves, strict=True)
+        ):
+            fitted = fits.entries[:, entry]
+            if x.discrete:
+                where = fits.places + 0.6 * ((number + 0.5) / len(curves) - 0.5)
+                (keys[label],) = panel.plot(where, fitted, "o", color=colour, mec="white", ms=7, gid="fit")
+                if interval:
+                    panel.vlines(
+                        where, interval[0][:, entry], interval[1][:, entry], color=colour, lw=2, gid="band"
+                    )
+            else:
+                where = x.on_axis(x.places(x.grid))
+                (keys[label],) = panel.plot(where, fits.queries.spread(fitted), color=colour, lw=2, gid="fit")
+                if interval:
+                    lower, upper = (fits.queries.spread(edge[:, entry]) for edge in interval)
+                    panel.fill_between(where, lower, upper, color=colour, **BAND)
+        _label_x(panel, x)
+        is_level = isinstance(names[entry], float)
+        panel.set_ylabel(f"quantile {names[entry]:g}" if is_level else text(names[entry]))
+    bands = (
+        "" if alpha is None else f"{'Bars' if x.discrete else 'Bands'}: {level(alpha)} pointwise intervals."
+    )
+    legend = [] if hue is None else [(artist, label) for label, artist in keys.items()]
+    return canvas.finish(legend, sweep.notes(more, bands))
+
+
+def objects(sweep: Sweep, ax: Any) -> Figure:
+    """For objects that aren't numbers: which of them is the fit at each value."""
+    fits = sweep.fits(sweep.x.grid)
+    names = [repr(sweep.space.assemble_one(row)) for row in fits.entries]
+    order = list(dict.fromkeys(names))
+    canvas = Canvas(ax)
+    canvas.ax.plot(
+        sweep.x.on_axis(fits.places), list(map(order.index, names)), "o", color=BLUE, ms=4, gid="fit"
+    )
+    name_ticks(canvas.ax.yaxis, order, 20)
+    canvas.ax.set_ylabel("fitted object")
+    _label_x(canvas.ax, sweep.x)
+    return canvas.finish(notes=sweep.notes())
+
+
+def _entry_names(sweep: Sweep) -> list[Any]:
+    if sweep.labels is None:
+        return sweep.space.entry_names()
+    sides = sweep.names(sweep.space.shape[0])
+    return sides if sweep.space.object_ndim == 1 else [f"[{a}, {b}]" for a in sides for b in sides]
+
+
+def _spread_out(x: Variable, places: Any) -> Any:
+    """Rows at one level go side by side, in steps of the golden ratio."""
+    return places + 0.5 * (np.arange(len(places)) * 0.618034 % 1 - 0.5) if x.discrete else x.on_axis(places)
+
+
+def _label_x(ax: Axes, x: Variable) -> None:
+    ax.set_xlabel(x.label)
+    if x.discrete:
+        name_ticks(ax.xaxis, list(map(value_text, x.grid)))
+        ax.set_xlim(-0.5, len(x.grid) - 0.5)
+    elif isinstance(ax.xaxis.get_major_locator(), AutoDateLocator):
+        locator = AutoDateLocator(minticks=3, maxticks=7)
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))

@@ -1,0 +1,65 @@
+"""FRiSO's path."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.arrays import Array, as_floats
+from frechetreg.data import ModelData
+from frechetreg.estimators.friso.estimator import Selector, selected_terms
+from frechetreg.estimators.friso.solver import MAX_BUDGET
+from frechetreg.exceptions import InputError
+from frechetreg.fitting.sample import Sample, Term
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class FrisoPath:
+    """FRiSO at k budgets, in the order given.
+
+    Attributes
+    ----------
+    budgets : (k,)
+    allowances : (k, m) non-negative, each row summing to its budget; a term's columns have equal ones
+    objective : (k,) mean squared distance from responses to fits; in a curved space, between coordinates
+    selected : for each budget, the names of the terms with an allowance
+    """
+
+    budgets: Array
+    allowances: Any
+    objective: Any
+    selected: list[list[str]]
+    terms: list[Term]
+
+    def plot(self, *, ax: Any = None) -> "Figure":
+        """Each term's share of the budget, and the objective. `ax` is as in `plot_fit`."""
+        from frechetreg.report.plots.tuning import plot_path
+
+        return plot_path(self, ax)
+
+    def __repr__(self) -> str:
+        columns = {"objective": np.asarray(self.objective), "selected": map(", ".join, self.selected)}
+        return f"FRiSO path\n{pd.DataFrame(columns, pd.Index(self.budgets, name='budget'))}"
+
+
+def friso_path(data: ModelData, sample: Sample, budgets: Any) -> FrisoPath:
+    given = np.array(as_floats(budgets, "budgets"), ndmin=1)
+    if given.ndim != 1 or not len(given) or not ((given >= 0) & (given <= MAX_BUDGET)).all():
+        raise InputError(f"budgets must be a list of numbers from 0 to {MAX_BUDGET:g}, such as [0.5, 1, 2].")
+    ascending, order = np.unique(given, return_inverse=True)
+    selector = Selector.of(sample)
+    objective, solutions = selector.solve(sample.coordinates, ascending)
+    allowances = objective.by_column(np.array([solution.allowances for solution in solutions]))[order]
+    values = np.array([solution.value for solution in solutions])[order]
+    selected = [selected_terms(sample.terms, row) for row in allowances]
+    if data.index is None:
+        return FrisoPath(given, allowances, values, selected, data.predictors.terms)
+    index = pd.Index(given, name="budget")
+    table = pd.DataFrame(allowances, index, data.predictors.names)
+    return FrisoPath(
+        given, table, pd.Series(values, index, name="objective"), selected, data.predictors.terms
+    )

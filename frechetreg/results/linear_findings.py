@@ -1,0 +1,129 @@
+"""The lines that a global, multilabel or denoised fit adds to the summary."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.exceptions import listing
+from frechetreg.fitting.rule import Findings
+from frechetreg.inference.hypotheses import Hypothesis
+from frechetreg.wording import MAX_DIRECTIONS, MAX_RESPONSES, coefficients_title, theta_title
+
+MAX_COEFFICIENT_ROWS = 28
+MAX_TERMS = 12
+HIGH_VIF, HIGH_CONDITION = 10, 30
+
+_COVARIANCES = {
+    "robust": "Errors (HC3, with floors where few rows carry one) and tests allow for unequal variances.",
+    "cluster": "Errors (CR2) and tests are robust to correlation within clusters.",
+    "CR1": "Errors (CR1) allow for correlation within clusters, but are too small where those are few.",
+    "HAC": "Errors and tests are robust to serial correlation (HAC), with the rows in time order.",
+    "nonrobust": "Errors and tests are classical (nonrobust): they assume equal variances.",
+    "fixed_weights": "Errors (fixed_weights) ignore the noise in the weights. They are only for teaching.",
+    "bootstrap": "Errors come from the bootstrap.",
+}
+
+
+class LinearFindings(Findings):
+    @cached_property
+    def _tests(self) -> list[tuple[Hypothesis, float]]:
+        """The global test, and those of the first terms if they take only seconds, with their p-values."""
+        results, terms = self.results, self.results.data.predictors.terms
+        shown = terms[:MAX_TERMS] if results.affordable(1 + min(len(terms), MAX_TERMS)) else []
+        hypotheses = [Hypothesis(list(range(len(results.data.predictors.names))), [])]
+        hypotheses += [Hypothesis.type_two(term, terms) for term in shown]
+        return (
+            list(zip(hypotheses, results.tests.pvalues(hypotheses), strict=True)) if results.df_model else []
+        )
+
+    def summary_facts(self) -> dict[str, Any]:
+        if not self._tests:
+            return {}
+        (everything, pvalue), results = self._tests[0], self.results
+        facts = {"Global test statistic": results.tests.statistic(everything)} if results.affordable() else {}
+        return facts | {"Global test p-value": pvalue, "Cond. No. (scaled)": results.condition_number}
+
+    def summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
+        results, terms = self.results, self.results.data.predictors.terms
+        tables = self._coefficients(alpha) if results.space.flat else {}
+        if rows := [(results.tests.df(one), results.tests.statistic(one), p) for one, p in self._tests[1:]]:
+            some = f"; {len(rows)} of {len(terms)}, all in anova()" * (len(terms) > len(rows))
+            table = pd.DataFrame(
+                rows, [term.name for term in terms[:MAX_TERMS]], ["df", "statistic", "p-value"]
+            )
+            tables[f"Term tests, whole response (type II{some})"] = table
+        if results.df_model:
+            table = results.theta.table.rename(columns={"sigma": "σ", "rank p-value": "P(rank < k)"})
+            tables[theta_title(len(table))] = table[:MAX_DIRECTIONS].rename_axis("direction k")
+        return tables
+
+    def _coefficients(self, alpha: float) -> dict[str, pd.DataFrame]:
+        found = self.results.coefficients
+        terms, errors = found.terms[:MAX_COEFFICIENT_ROWS], found.errors
+        room = min(max(MAX_COEFFICIENT_ROWS // len(terms), 1), MAX_RESPONSES)
+        shown, half_width = found.space.featured_coordinates(room), errors.critical(alpha) * errors.se
+        columns = {
+            "coef": found.params,
+            "std err": errors.se,
+            "t": errors.ratios(found.params),
+            **({} if self.results.covariance.textbook else {"df": errors.df + 0 * errors.se}),
+            "P>|t|": errors.pvalues(found.params),
+            f"[{alpha / 2:g}": found.params - half_width,
+            f"{1 - alpha / 2:g}]": found.params + half_width,
+        }
+        index = pd.MultiIndex.from_product([[found.responses[at] for at in shown], terms])
+        table = pd.DataFrame(
+            {name: cells[: len(terms), shown].T.ravel() for name, cells in columns.items()}, index
+        )
+        some = f"{len(terms)} of {len(found.terms):,} terms" * (len(terms) < len(found.terms))
+        return {coefficients_title(found.space, room, some): table}
+
+    def summary_notes(self) -> Iterator[str]:
+        results, design = self.results, self.rule.design
+        usual = f"Errors ({results.cov_type} sandwich) and tests allow for unequal variances."
+        errors = _COVARIANCES.get(results.cov_type, usual) * results.space.numeric
+        if len(self._tests) > 1:
+            errors += " A test statistic is the sum of squares that its terms explain"
+            errors += ": a term's, of residuals carried to the Fréchet mean." if results.tests.curved else "."
+        yield errors.strip()
+        if len(self._tests) == 1:
+            yield "Term tests cost n² in this space, so ask for anova() when you need them."
+        if len(results.tests.on_coordinates.untestable):
+            yield results.sandwich.why_unmeasured()
+        names, inflation = np.array(results.data.predictors.names), np.nan_to_num(design.variance_inflation())
+        if len(aliased := names[~design.kept[1:]]):
+            yield f"Aliased (constant, or collinear with earlier columns): {listing(aliased)}."
+        if inflation.max(initial=0) > HIGH_VIF or results.condition_number > HIGH_CONDITION:
+            worst = f"{inflation.max():,.0f} for {names[inflation.argmax()]}"
+            yield f"Collinear predictors: VIF {worst}. Try fit_regularized()."
+        if results.df_model:
+            yield from self._theta_notes()
+
+    def _theta_notes(self) -> Iterator[str]:
+        theta, method = self.results.theta, self.results.method
+        yield (
+            "Θ inverts the cross-covariance of predictors and response, whose singular values are σ; its own "
+            f"are 1/σ, retained if at least τ = {theta.tau:.3g}. Rank retained {theta.rank}, "
+            f"ε = {theta.eps:.2g}, truncation error {theta.truncation_error:.3g}. The rank test finds "
+            f"{theta.tested_rank} at 5%." + " Θ is not in these weights." * (method == "global")
+        )
+        if theta.cv_errors is not None:
+            errors = ", ".join(
+                f"{kept}: {e:.4g}" for kept, e in theta.cv_errors[: MAX_DIRECTIONS + 1].items()
+            )
+            yield f"Cross-validated squared distance by directions kept: {errors}."
+        if method != "global" and not theta.rank:
+            yield "Θ retains no direction, so this is the global fit, up to ε. A smaller tau keeps some."
+        elif method != "global":
+            yield (
+                f"The {method} estimator does not estimate the conditional mean: it shrinks slopes by "
+                f"1/{1 + theta.rank}, and its intervals are for its own limit. Tests are of the global fit."
+            )
+            if theta.retains_noise:
+                yield (
+                    f"Θ retains directions beyond the {theta.tested_rank} that the rank test finds, so there "
+                    "is no limit, and the errors do not shrink with n."
+                )

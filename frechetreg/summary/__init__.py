@@ -1,1 +1,0 @@
-"""Summaries of fits. Imported on first use, because statsmodels is slow to import."""

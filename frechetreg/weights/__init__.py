@@ -1,1 +1,0 @@
-"""Weight rules: from predictors to the signed weights of a Fréchet mean."""
