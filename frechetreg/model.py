@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from frechetreg.arrays import Array, is_dask
+from frechetreg.core.arrays import Array, is_dask
+from frechetreg.core.folds import Folds
 from frechetreg.estimators import as_estimator
 from frechetreg.estimators.theta.estimators import Global
 from frechetreg.exceptions import InputError, warn
 from frechetreg.fitting.estimator import Estimator
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
-from frechetreg.formula import read_formula
 from frechetreg.inference.covariance import choose_covariance
 from frechetreg.inputs import read_arrays
+from frechetreg.inputs.formula import read_formula
 from frechetreg.results.base import Results
 from frechetreg.results.linear import FrechetResults
 from frechetreg.spaces import Space, as_space
@@ -56,7 +56,7 @@ class FrechetModel:
     ) -> None:
         read = read_arrays
         if any(map(is_dask, (exog, *(endog if type(endog) is tuple else [endog])))):
-            from frechetreg.partitioned import read_dask_arrays as read  # type: ignore[assignment]
+            from frechetreg.inputs.dask import read_dask_arrays as read  # type: ignore[assignment]
         self.data = read(endog, exog, as_space(space), weights=weights, missing=missing)
 
     @classmethod
@@ -64,7 +64,7 @@ class FrechetModel:
         """The formula sees the names that are visible two calls up."""
         frame, read, model = sys._getframe(2), read_formula, cls.__new__(cls)
         if is_dask(data):
-            from frechetreg.partitioned import read_dask_formula as read  # type: ignore[assignment]
+            from frechetreg.inputs.dask import read_dask_formula as read  # type: ignore[assignment]
         scope = ChainMap(frame.f_locals, frame.f_globals)
         model.data = read(formula, data, as_space(space), scope=scope, **options)
         return model

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from frechetreg.arrays import Array, as_dense
+from frechetreg.core.arrays import Array, as_dense
+from frechetreg.core.mistakes import refuse_sideways
 from frechetreg.estimators import BY_NAME, as_estimator, settings_of
 from frechetreg.estimators.shrinkage.estimators import Ridge
 from frechetreg.exceptions import InputError, check_choice
@@ -20,7 +21,6 @@ from frechetreg.fitting.sample import Sample
 from frechetreg.inputs import read_arrays
 from frechetreg.inputs.columns import as_column
 from frechetreg.inputs.responses import check_takes_levels, join
-from frechetreg.mistakes import refuse_sideways
 from frechetreg.model import FrechetModel
 from frechetreg.results.base import Results
 from frechetreg.spaces import Space, as_space

@@ -3,9 +3,10 @@ import pytest
 from scipy import optimize
 
 import frechetreg as fr
+from frechetreg.core.readings import Groups
 from frechetreg.exceptions import ConvergenceWarning, RowError
-from frechetreg.groups import Groups
-from frechetreg.spaces import Correlation, dual
+from frechetreg.spaces import Correlation
+from frechetreg.spaces.solvers import dual
 
 
 def targets(rng, count, side, reach=1):

@@ -12,7 +12,7 @@ from dask_helpers import (
 )
 
 import frechetreg as fr
-from frechetreg.partitioned import groups
+from frechetreg.inputs.dask import groups
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 from input_helpers import clean_frame
 
 import frechetreg as fr
-from frechetreg.formula import parse_constraints
+from frechetreg.inputs.formula import parse_constraints
 
 DATA = clean_frame().rename(index=lambda row: row + 100).assign(id=np.arange(60) // 6)
 Y, X = DATA[["y1", "y2"]].to_numpy(), DATA[["x", "z"]].to_numpy()

@@ -10,7 +10,7 @@ from input_helpers import clean_frame
 from numpy.testing import assert_allclose
 
 import frechetreg as fr
-from frechetreg.formula import formulaic_internals, parse_constraints
+from frechetreg.inputs.formula import formulaic_internals, parse_constraints
 
 DATA = clean_frame()
 

@@ -8,7 +8,7 @@ from input_helpers import assert_same, clean_frame, least_squares
 from numpy.testing import assert_allclose
 
 import frechetreg as fr
-from frechetreg.formula import parse_constraints
+from frechetreg.inputs.formula import parse_constraints
 
 DATA = clean_frame()
 NEW = DATA[10:16]

@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 from space_cases import covariances, directions, vectors
 
+from frechetreg.core.readings import Groups
 from frechetreg.exceptions import FrechetError
-from frechetreg.groups import Groups
 from frechetreg.spaces import SPD, Euclidean, Gaussian, Metric, Product, Sphere
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from frechetreg.arrays import progress
+from frechetreg.core.arrays import progress
 
 
 class Terminal(io.StringIO):

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, stats
 
 import frechetreg as fr
-from frechetreg.groups import Groups
-from frechetreg.partitioned import groups as partitioned
+from frechetreg.core.readings import Groups
+from frechetreg.inputs.dask import groups as partitioned
 
 LEVELS = (np.arange(100) + 0.5) / 100
 METRICS = ["frobenius", "power", "log_euclidean", "cholesky", "log_cholesky", "affine_invariant", "bures"]

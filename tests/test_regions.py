@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold
 from space_cases import CASES, directions
 
 import frechetreg as fr
-from frechetreg.folds import Folds
+from frechetreg.core.folds import Folds
 
 
 def critical(prediction):

@@ -11,10 +11,10 @@ from sklearn.model_selection import KFold
 from space_cases import CASES
 
 import frechetreg as fr
+from frechetreg.core.rows import Block
 from frechetreg.estimators.shrinkage.candidates import Blend
 from frechetreg.estimators.shrinkage.denoiser import Denoiser
 from frechetreg.estimators.shrinkage.rule import Standardised
-from frechetreg.rows import Block
 
 METHODS = ("spectral", "ridge", "pcr", "friso")
 

@@ -9,8 +9,8 @@ from scipy import linalg, optimize
 from sklearn.base import clone
 
 import frechetreg as fr
+from frechetreg.core.readings import Groups
 from frechetreg.exceptions import InputError, RowError, UnavailableError
-from frechetreg.groups import Groups
 from frechetreg.spaces import SPD, as_space
 
 SEMIDEFINITE = ["frobenius", "power", "cholesky"]

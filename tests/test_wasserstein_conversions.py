@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from frechetreg.core.readings import Groups
 from frechetreg.exceptions import FrechetError, InputError, UnavailableError
-from frechetreg.groups import Groups
 from frechetreg.spaces import Wasserstein
 
 MIDPOINTS = (np.arange(100) + 0.5) / 100

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from frechetreg.core.folds import Folds
 from frechetreg.estimators.knn import KNN
 from frechetreg.estimators.shrinkage.estimators import Spectral
 from frechetreg.fitting.estimator import Estimator, Tuned
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block, Rows
 from frechetreg.exceptions import check_count
 from frechetreg.fitting.cross_validation import candidate_errors
 from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
-from frechetreg.rows import Block, Rows
 
 
 @dataclass(frozen=True)

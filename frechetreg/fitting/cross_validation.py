@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, progress, seeded, squared_norms
+from frechetreg.core.arrays import Array, progress, seeded, squared_norms
+from frechetreg.core.folds import Folds
 from frechetreg.exceptions import UnavailableError, warn
 from frechetreg.fitting.estimator import Estimator
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
 
 Pairs = Sequence[tuple[Array, Array]]
 #: Candidates are ranked on at most this many held-out rows.

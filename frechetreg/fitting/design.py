@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from frechetreg.arrays import Array, squared_norms
-from frechetreg.rows import Block, Rows
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.rows import Block, Rows
 
 #: A column is aliased if this little of its spread is left after the earlier ones, as in R's `lm`.
 ALIAS_TOLERANCE = 1e-7

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from frechetreg.core.folds import Folds
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
 
 
 class Tuned:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from frechetreg.arrays import Array
-from frechetreg.rows import PILOT_ROWS, Block, Rows
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import PILOT_ROWS, Block, Rows
 
 
 def event_sizes(rows: Rows) -> Array:

@@ -6,12 +6,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, progress
+from frechetreg.core.arrays import Array, chunks, progress
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import BLOCK_CELLS, Block, Rows
 from frechetreg.fitting.estimator import Estimator, Tuned
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
-from frechetreg.rows import BLOCK_CELLS, Block, Rows
 from frechetreg.spaces.base import MAXITER, TOL, Means
 
 Rule = TypeVar("Rule", bound=WeightRule, covariant=True)

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import PILOT_ROWS, Block, Rows
 from frechetreg.fitting.design import Design, augment
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.scores import Scores
-from frechetreg.rows import PILOT_ROWS, Block, Rows
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks
+from frechetreg.core.rows import Block, Rows
 from frechetreg.exceptions import UnavailableError
 from frechetreg.fitting.scores import Scores
-from frechetreg.rows import Block, Rows
 
 #: Work on the training rows that grows as n² stops at this many pairs, where a sample of rows will do.
 MAX_PAIRS = 25_000_000

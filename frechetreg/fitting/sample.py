@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import Block, Rows
 from frechetreg.fitting.events import event_sizes
-from frechetreg.rows import Block, Rows
 from frechetreg.spaces.base import MAXITER, TOL, Means, Space
 
 #: Numbers this close, relative to their size, differ only by rounding.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 
 #: A leverage this close to 1 is 1.
 SATURATED = 1e-9

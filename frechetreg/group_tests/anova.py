@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from frechetreg.arrays import Array, squared_norms, starts_of
+from frechetreg.core.arrays import Array, squared_norms, starts_of
 from frechetreg.exceptions import InputError, UnavailableError, listing
 from frechetreg.fitting.sample import Sample
 from frechetreg.group_tests.permutations import TIED, flattened, permutation_pvalue

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, chunks, progress, squared_norms
+from frechetreg.core.arrays import Array, chunks, progress, squared_norms
 from frechetreg.exceptions import InputError, check_number
 from frechetreg.fitting.fit import SOLVE_CELLS
 from frechetreg.fitting.sample import Sample

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks
 from frechetreg.exceptions import UnavailableError, check_count
 from frechetreg.fitting.sample import Sample
 from frechetreg.inference.resampling import entropy_of, resampling_pvalue, run_batches

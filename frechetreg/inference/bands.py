@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from frechetreg.arrays import Array, chunks, squared_norms
+from frechetreg.core.arrays import Array, chunks, squared_norms
+from frechetreg.core.rows import BLOCK_CELLS
 from frechetreg.fitting import scores
 from frechetreg.inference.dependence import Dependence
 from frechetreg.inference.influence import Estimates
 from frechetreg.inference.units import Units
-from frechetreg.rows import BLOCK_CELLS
 
 DRAWS = 10_000
 #: An expansion is not to be trusted with more than this share of the critical value.

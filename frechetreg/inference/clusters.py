@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, starts_of
+from frechetreg.core.arrays import Array, chunks, starts_of
+from frechetreg.core.rows import Rows, add
 from frechetreg.fitting.scores import Scores
 from frechetreg.inference.units import MAX_EXACT_CELLS, ClusterUnits
-from frechetreg.rows import Rows, add
 
 BATCH_CELLS = 2**18
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.folds import Folds
 from frechetreg.exceptions import warn
 from frechetreg.fitting.cross_validation import Pairs, held_out
 from frechetreg.fitting.fit import Fit
-from frechetreg.folds import Folds
 
 #: Ridge penalties a row for the regression of log distance on the predictors. The last keeps one radius.
 PENALTIES = np.array([1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, np.inf])

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks
+from frechetreg.core.rows import Rows
 from frechetreg.exceptions import InputError, UnavailableError, check_choice, check_count, listing
 from frechetreg.fitting import scores
 from frechetreg.fitting.scores import Scores, Square
@@ -22,7 +23,6 @@ from frechetreg.inference.influence import Estimates
 from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, entropy_of, run_batches
 from frechetreg.inference.serial import stretch_sizes
 from frechetreg.inference.units import RowUnits, Units, satterthwaite
-from frechetreg.rows import Rows
 
 #: An estimate has no error if more than this share of its squared weights is on rows that no residual shows.
 MAX_UNSEEN = 1e-3

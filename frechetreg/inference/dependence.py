@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import add
 from frechetreg.fitting.scores import Scores
 from frechetreg.inference.clusters import ClusterSum
 from frechetreg.inference.influence import Estimates
 from frechetreg.inference.serial import SerialSums
 from frechetreg.inference.units import RowUnits
-from frechetreg.rows import add
 
 Kernel = Callable[[Any], Any]
 

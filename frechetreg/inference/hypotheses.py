@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.exceptions import check_choice, check_count
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule

@@ -7,11 +7,11 @@ from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import Block, add
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.sample import Sample
 from frechetreg.fitting.scores import Scores
-from frechetreg.rows import Block, add
 from frechetreg.spaces.base import Means
 
 Total = TypeVar("Total")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
-from frechetreg.rows import BLOCK_CELLS, each_array
+from frechetreg.core.arrays import Array, chunks
+from frechetreg.core.rows import BLOCK_CELLS, each_array
 
 MAX_MONOMIALS = 2000
 

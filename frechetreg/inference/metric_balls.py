@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks
 from frechetreg.exceptions import UnavailableError, check_number
 from frechetreg.inference.influence import Fits
 from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, entropy_of, run_batches

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.inference.units import RowUnits
 
 #: The pooled variance counts as this many degrees of freedom, and as none once the sandwich has `AMPLE_DF`.

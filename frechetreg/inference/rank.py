@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.inference.influence import Mapped
 from frechetreg.inference.reference import FReference, sketched
 from frechetreg.inference.significance import NEGLIGIBLE, Significance

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.fitting import scores
 from frechetreg.inference.dependence import Dependence, Kernel, nothing
 from frechetreg.inference.influence import Estimates

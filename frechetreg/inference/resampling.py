@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from frechetreg.arrays import Array, progress, seeded
+from frechetreg.core.arrays import Array, progress, seeded
 from frechetreg.exceptions import InputError
 
 Result = TypeVar("Result")

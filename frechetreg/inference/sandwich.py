@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from frechetreg.arrays import Array, check_size, chunks, progress
+from frechetreg.core.arrays import Array, check_size, chunks, progress
+from frechetreg.core.rows import BLOCK_CELLS
 from frechetreg.exceptions import check_count, check_number, listing, warn
 from frechetreg.fitting import scores
 from frechetreg.inference import bands, reference
@@ -15,7 +16,6 @@ from frechetreg.inference.covariance import Covariance, Variances
 from frechetreg.inference.influence import Estimates, Fits
 from frechetreg.inference.many_estimates import interpolated, worth_interpolating
 from frechetreg.inference.units import satterthwaite
-from frechetreg.rows import BLOCK_CELLS
 
 
 class Errors(NamedTuple):

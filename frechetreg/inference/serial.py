@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks
+from frechetreg.core.rows import BLOCK_CELLS
 from frechetreg.fitting.scores import Scores
-from frechetreg.rows import BLOCK_CELLS
 
 MIN_STRETCHES = 12
 MAX_PERSISTENCE = 0.97

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, seeded, squared_norms, starts_of
+from frechetreg.core.arrays import Array, chunks, seeded, squared_norms, starts_of
+from frechetreg.core.rows import BLOCK_CELLS, Rows
 from frechetreg.exceptions import UnavailableError, listing
 from frechetreg.fitting import scores
 from frechetreg.fitting.fit import Fit
@@ -24,7 +25,6 @@ from frechetreg.inference.influence import Estimates, Fits
 from frechetreg.inference.reference import FReference, PairSums
 from frechetreg.inference.resampling import resampling_pvalue, run_batches
 from frechetreg.inference.units import ClusterUnits, RowUnits, satterthwaite
-from frechetreg.rows import BLOCK_CELLS, Rows
 from frechetreg.spaces import Euclidean
 
 #: Sign flips are for at most this many rows or clusters.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.fitting.scores import SATURATED, Scores
 
 #: Degrees of freedom for clusters are exact while clusters × columns² is within this, and else a lower bound.

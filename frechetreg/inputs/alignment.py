@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, RowError
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.grouping import Grouping

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_dense, as_floats, is_sparse, refuse_dask
+from frechetreg.core.arrays import Array, as_dense, as_floats, is_sparse, refuse_dask
 from frechetreg.exceptions import InputTypeError, listing
 from frechetreg.inputs.categories import as_typed, from_dictionary
 from frechetreg.inputs.scans import any_in_row, stack

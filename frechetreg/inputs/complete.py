@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, RowError, check_choice, listing
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.scans import all_finite, any_in_row

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.exceptions import RowError
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.scans import any_in_row

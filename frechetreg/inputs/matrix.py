@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
-from frechetreg.data import Predictors, Term
+from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, listing, warn
 from frechetreg.inputs.categories import as_typed
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.complete import Selection
+from frechetreg.inputs.model_data import Predictors, Term
 from frechetreg.inputs.scans import stack
 from frechetreg.inputs.tables import Table, is_mapping, is_records, length, new_table
 from frechetreg.inputs.typical import typical_numbers

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
-from frechetreg.data import ModelData
+from frechetreg.core.arrays import Array
+from frechetreg.core.mistakes import refuse_sideways
+from frechetreg.core.rows import Block
 from frechetreg.exceptions import InputError, InputTypeError
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column, as_cells, as_column
 from frechetreg.inputs.complete import Selection, check_distinct
 from frechetreg.inputs.matrix import MatrixPredictors
+from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.responses import as_objects, encode, read_parts
 from frechetreg.inputs.scans import all_finite
 from frechetreg.inputs.tables import Table, is_mapping, length, shared_index
-from frechetreg.mistakes import refuse_sideways
-from frechetreg.rows import Block
 from frechetreg.spaces import Space
 
 

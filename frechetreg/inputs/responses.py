@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, check_size
+from frechetreg.core.arrays import Array, check_size
 from frechetreg.exceptions import InputError, InputTypeError
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection, check_distinct

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks
 
 CACHE_CELLS = 2**17
 

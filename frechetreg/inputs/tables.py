@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import is_sparse, refuse_dask
+from frechetreg.core.arrays import is_sparse, refuse_dask
 from frechetreg.exceptions import InputError, InputTypeError, listing
 from frechetreg.inputs.columns import Column, as_column, is_arrow_array
 

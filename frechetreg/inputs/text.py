@@ -6,9 +6,9 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.mistakes import censoring
 from frechetreg.exceptions import InputError, listing, refuse_rows
-from frechetreg.mistakes import censoring
 
 _NUMBER = re.compile(r"['(<>≤≥~]?\s*[-+−–]?[$€£¥]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£¥)-]?")
 _MEASURE = re.compile(r"[-+−]?\d+([.,]\d+)?\s*[^\W\d]{1,4}")

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary, table
 
+from frechetreg.core.wording import plain, shortened
 from frechetreg.report import escaping
-from frechetreg.wording import plain, shortened
 
 MIN_WIDTH = 78
 MAX_CELL = 60

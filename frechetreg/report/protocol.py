@@ -4,10 +4,10 @@ from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
-from frechetreg.arrays import Array
-from frechetreg.data import ModelData
+from frechetreg.core.arrays import Array
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.rule import Findings
+from frechetreg.inputs.model_data import ModelData
 
 
 class TypicalFits(NamedTuple):

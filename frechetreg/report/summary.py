@@ -2,11 +2,11 @@
 
 from itertools import zip_longest
 
+from frechetreg.core.wording import shortened
 from frechetreg.exceptions import check_number
 from frechetreg.report.page import Summary, Table, cell, number
 from frechetreg.report.protocol import Reportable, TypicalFits
 from frechetreg.spaces import Space
-from frechetreg.wording import shortened
 
 MAX_WIDTH = 96
 MAX_ENTRIES = 6

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, check_size, is_dask, refuse_dask
-from frechetreg.data import ModelData
+from frechetreg.core.arrays import Array, check_size, is_dask, refuse_dask
+from frechetreg.core.rows import Block
+from frechetreg.core.wording import shortened
 from frechetreg.exceptions import UnavailableError, listing, warn
 from frechetreg.fitting.cross_validation import comparison
 from frechetreg.fitting.fit import Fit
@@ -17,15 +18,14 @@ from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.rule import MAX_PAIRS, Findings
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.sandwich import Sandwich
+from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.queries import Queries
 from frechetreg.report.protocol import TypicalFits
 from frechetreg.results.plots import Plots
 from frechetreg.results.prediction import Contrast, Prediction
 from frechetreg.results.residuals import residual_frame
 from frechetreg.results.typical import typical_rows
-from frechetreg.rows import Block
 from frechetreg.spaces import Space
-from frechetreg.wording import shortened
 
 if TYPE_CHECKING:
     from frechetreg.report.page import Summary
@@ -203,7 +203,7 @@ class Results(Plots):
         if new is None:
             return self._fitted()
         if is_dask(new):
-            from frechetreg.partitioned import predict_lazily
+            from frechetreg.inputs.dask import predict_lazily
 
             return predict_lazily(self.predict, new)
         queries = self.queries(new)

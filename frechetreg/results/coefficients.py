@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.inference.influence import Fits

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from frechetreg.arrays import Array, as_floats, squared_norms
+from frechetreg.core.arrays import Array, as_floats, squared_norms
 from frechetreg.exceptions import FrechetError, InputError, UnavailableError, listing
-from frechetreg.formula import parse_constraints
 from frechetreg.inference.sandwich import Errors
+from frechetreg.inputs.formula import parse_constraints
 from frechetreg.results.coefficients import Coefficients
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats
-from frechetreg.data import ModelData
+from frechetreg.core.arrays import Array, as_floats
 from frechetreg.estimators.friso.estimator import Selector, selected_terms
 from frechetreg.estimators.friso.solver import MAX_BUDGET
 from frechetreg.exceptions import InputError
 from frechetreg.fitting.sample import Sample, Term
+from frechetreg.inputs.model_data import ModelData
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

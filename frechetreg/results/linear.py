@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import Block
 from frechetreg.estimators.theta.cross_covariance import Spectrum
 from frechetreg.estimators.theta.diagnostics import Theta
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, warn
@@ -23,7 +24,6 @@ from frechetreg.results.linear_findings import LinearFindings
 from frechetreg.results.outliers import Influence
 from frechetreg.results.prediction import Interval
 from frechetreg.results.residuals import residual_frame
-from frechetreg.rows import Block
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults

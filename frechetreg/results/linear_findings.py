@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from frechetreg.core.wording import MAX_DIRECTIONS, MAX_RESPONSES, coefficients_title, theta_title
 from frechetreg.exceptions import listing
 from frechetreg.fitting.rule import Findings
 from frechetreg.inference.hypotheses import Hypothesis
-from frechetreg.wording import MAX_DIRECTIONS, MAX_RESPONSES, coefficients_title, theta_title
 
 MAX_COEFFICIENT_ROWS = 28
 MAX_TERMS = 12

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats
+from frechetreg.core.arrays import Array, as_floats
 from frechetreg.exceptions import InputError, UnavailableError
-from frechetreg.formula import parse_constraints
 from frechetreg.inference.significance import Significance
+from frechetreg.inputs.formula import parse_constraints
 from frechetreg.results.coefficients import Coefficients
 from frechetreg.results.constraints import Constraints
 

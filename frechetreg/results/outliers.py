@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.scores import SATURATED

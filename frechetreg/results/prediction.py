@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, check_number
 from frechetreg.fitting.fit import Fit
 from frechetreg.inference.conformal import PredictionBalls

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import spaced_positions
 from frechetreg.fitting.fit import Fit
 from frechetreg.inference.reference import PairSums
-from frechetreg.rows import spaced_positions
 
 #: Rows from which the main direction and the residuals' dimension are estimated.
 SHAPE_ROWS = 500

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array
-from frechetreg.data import Predictors
+from frechetreg.core.arrays import Array
+from frechetreg.core.wording import shortened, value_text
 from frechetreg.fitting.rule import WeightRule
-from frechetreg.wording import shortened, value_text
+from frechetreg.inputs.model_data import Predictors
 
 MAX_SETTINGS = 8
 

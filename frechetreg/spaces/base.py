@@ -24,22 +24,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats, refuse_nonfinite, squared_norms
+from frechetreg.core.arrays import Array, as_floats, refuse_nonfinite, squared_norms
+from frechetreg.core.readings import Grouped, Groups
 from frechetreg.exceptions import (
     ConvergenceWarning,
     InputError,
+    InputTypeError,
     UnavailableError,
+    check_choice,
     check_count,
     check_number,
     listing,
     warn,
 )
-from frechetreg.groups import Grouped, Groups
-from frechetreg.spaces.differences import jacobians
 from frechetreg.spaces.labelled import count_axes, keeping_labels, positions, row_index, unlabelled
+from frechetreg.spaces.solvers.differences import jacobians
 
 TOL = 1e-10
 MAXITER = 200
+_BY_NAME: dict[str, type["Space"]] = {}
 
 
 def check_solver(tol: Any, maxiter: Any) -> None:
@@ -109,6 +112,11 @@ class Space(ABC):
     #: One object's shape, and the labels along its axes. Set by `read`.
     shape: tuple[int, ...] = ()
     labels: Sequence[Hashable] | None = None
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        """`name` is what `space=` may call the class with its defaults."""
+        if name:
+            _BY_NAME[name] = cls
 
     # ---- For users
 
@@ -376,6 +384,16 @@ class Space(ABC):
     def estimate(self, groups: Grouped) -> tuple[Any, tuple[str, ...]]:
         """The objects that the groups' readings were drawn from, and notes on how they were estimated."""
         return groups.by_group(self.from_groups), ()
+
+
+def as_space(space: Space | str) -> Space:
+    """A space from itself or its lower-case name."""
+    if isinstance(space, Space):
+        return space
+    if not isinstance(space, str):
+        raise InputTypeError(f"space must be a name or an instance such as fr.Sphere(), not {space!r}.")
+    check_choice("space", space.lower(), sorted(_BY_NAME))
+    return _BY_NAME[space.lower()]()
 
 
 def _equal(a: Any, b: Any) -> bool:

@@ -1,10 +1,10 @@
 """Vectors with the ordinary distance."""
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.spaces.base import FlatSpace
 
 
-class Euclidean(FlatSpace):
+class Euclidean(FlatSpace, name="euclidean"):
     """Vectors of real numbers, (n, q). The global fit is least squares, response by response.
 
     Examples

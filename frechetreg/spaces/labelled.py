@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats
+from frechetreg.core.arrays import Array, as_floats
 from frechetreg.exceptions import InputError, listing
 
 Names = Sequence[Hashable] | None

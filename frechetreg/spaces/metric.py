@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, chunks, progress
+from frechetreg.core.arrays import Array, chunks, progress
 from frechetreg.exceptions import InputError, InputTypeError, SizeError, UnavailableError
 from frechetreg.spaces.base import Means, Space
 from frechetreg.spaces.labelled import positions

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.readings import Groups
 from frechetreg.exceptions import InputError, InputTypeError, RowError, UnavailableError
-from frechetreg.groups import Groups
-from frechetreg.spaces.base import Means, Space
+from frechetreg.spaces.base import Means, Space, as_space
 from frechetreg.spaces.labelled import row_index
 
 
@@ -38,9 +38,6 @@ class Product(Space):
     _points: list[slice]
 
     def __init__(self, *parts: Space | str) -> None:
-        # The table of names lists this module's own subclasses, so it cannot be imported earlier.
-        from frechetreg.spaces import as_space
-
         if not parts:
             raise InputError("Product needs its parts, as in Product('euclidean', fr.Sphere()).")
         self.parts: tuple[Any, ...] = tuple(map(as_space, parts))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 
 #: Departures this small, relative to an object's own size, are rounding in any units.
 RELATIVE_SLACK = 2e-4

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.friso.objective import Objective, Projection
 from frechetreg.estimators.friso.solver import MAX_BUDGET, Solution, follow_path
 from frechetreg.estimators.shrinkage.estimators import held_out_errors, tuned
@@ -15,8 +17,6 @@ from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised, sta
 from frechetreg.exceptions import ConvergenceWarning, check_number, listing, warn
 from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
 from frechetreg.fitting.sample import Sample, Term
-from frechetreg.folds import Folds
-from frechetreg.rows import Block, Rows
 
 BUDGETS = np.append(0, 2.0 ** np.arange(-6, np.log2(MAX_BUDGET)))
 #: With each allowance this many times the inverse of the weakest component's variance, nothing is shrunk.

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.rows import Block
 from frechetreg.estimators.shrinkage.rule import Components, Standardised, thin_svd
-from frechetreg.rows import Block
 
 Projection = Callable[[Array], Array]
 #: How far fits are moved towards their responses, as a share of the way, to differentiate a projection.

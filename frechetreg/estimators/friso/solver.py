@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.estimators.friso.objective import Objective, Trial
 
 #: By default, steps end once they gain this share of the objective, or after this many for one budget.

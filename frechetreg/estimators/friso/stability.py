@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, progress, seeded
+from frechetreg.core.arrays import Array, progress, seeded
 from frechetreg.estimators.friso.estimator import BUDGETS, ROUGH_TOL
 from frechetreg.estimators.friso.objective import Objective
 from frechetreg.estimators.friso.solver import MAX_BUDGET, follow_path

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from scipy.special import ndtri
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
 
 #: A row is isolated if this many neighbours lie over SPARSE times as far from it as is typical.
 NEIGHBOURS = 8

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block
 from frechetreg.estimators.local.axes import Axis, Transform, floors_on, positions_on, robust_spread
 from frechetreg.estimators.local.kernels import Kernel
 from frechetreg.estimators.local.rule import LocalRule
 from frechetreg.exceptions import InputError
-from frechetreg.folds import Folds
-from frechetreg.rows import Block
 
 #: Larger samples are merged into at most this many cells of neighbouring rows.
 MAX_CELLS = 1000

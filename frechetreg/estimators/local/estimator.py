@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, as_floats
+from frechetreg.core.arrays import Array, as_floats
+from frechetreg.core.folds import Folds
 from frechetreg.estimators.local.bandwidth import choose_bandwidth
 from frechetreg.estimators.local.kernels import as_kernel
 from frechetreg.estimators.local.rule import LocalRule
@@ -16,7 +17,6 @@ from frechetreg.exceptions import InputError, listing
 from frechetreg.fitting.estimator import Estimator, Tuned
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
 
 MAX_PREDICTORS = 4
 

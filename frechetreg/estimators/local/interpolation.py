@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 
 NODES = 20
 #: A piece is kept if its last coefficients are this small beside the function's range on it.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.exceptions import check_choice
 
 #: The Gaussian is cut off here, at 2e-22 of its peak, as subnormal numbers are slow.

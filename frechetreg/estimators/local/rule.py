@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from frechetreg.arrays import Array, chunks, progress, squared_norms
+from frechetreg.core.arrays import Array, chunks, progress, squared_norms
+from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.local.axes import Axis, floors_on, positions_on
 from frechetreg.estimators.local.findings import LocalFindings
 from frechetreg.estimators.local.interpolation import Interpolant
 from frechetreg.estimators.local.kernels import Kernel
 from frechetreg.fitting.rule import MAX_PAIRS, WeightRule
 from frechetreg.fitting.scores import Scores
-from frechetreg.rows import Block, Rows
 
 CACHE_CELLS = 2**16
 #: Large samples still take this many queries at a time, to share each pass over the responses.

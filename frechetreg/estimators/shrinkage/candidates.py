@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.shrinkage.rule import Components, SpectralRule, Standardised, standardise
 from frechetreg.estimators.shrinkage.scalings import Scaling
-from frechetreg.rows import Block, Rows
 
 RIDGE_PENALTIES = np.append(np.logspace(-10, 4, 113), np.inf)
 

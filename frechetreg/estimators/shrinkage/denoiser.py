@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.rows import Block
 from frechetreg.estimators.shrinkage.candidates import Blend, Candidates, FoldErrors, HeldOut
 from frechetreg.estimators.shrinkage.rule import Components, SpectralRule, Standardised
 from frechetreg.estimators.shrinkage.scalings import Scaling, importances, pilot_penalty, whitened_signal
-from frechetreg.rows import Block
 
 #: Prior weights. The scalings that learn from the response can overfit, so they must earn their place.
 SCALINGS = {"plain": 1.0, "canonical": 2.0, "noise": 1.0, "correlation": 0.1, "slope": 0.02}

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, progress
+from frechetreg.core.arrays import Array, progress
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block
 from frechetreg.estimators.shrinkage import candidates
 from frechetreg.estimators.shrinkage.candidates import Blend, Candidates, FoldErrors
 from frechetreg.estimators.shrinkage.denoiser import Denoiser
@@ -15,8 +17,6 @@ from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised
 from frechetreg.exceptions import check_count, check_number
 from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
-from frechetreg.rows import Block
 
 
 @dataclass(frozen=True)

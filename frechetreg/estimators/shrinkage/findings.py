@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.wording import MAX_DIRECTIONS, MAX_RESPONSES, coefficients_title, theta_title
 from frechetreg.estimators.shrinkage.theta import RegularizedTheta
 from frechetreg.fitting.rule import Findings
-from frechetreg.wording import MAX_DIRECTIONS, MAX_RESPONSES, coefficients_title, theta_title
 
 MAX_TERMS = 16
 

@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.shrinkage.findings import ShrinkageFindings
 from frechetreg.fitting.design import ROUNDING
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.inference.reference import PairSums
-from frechetreg.rows import Block, Rows
 
 #: Components this much weaker than the strongest are exact relations among the predictors.
 RANK_TOLERANCE = 1e-9

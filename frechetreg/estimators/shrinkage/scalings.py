@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.estimators.shrinkage.rule import Components, Standardised, thin_svd
 
 PILOT_PENALTIES = np.logspace(-8, 3, 23)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frechetreg.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.rows import PILOT_ROWS, Block, Rows
 from frechetreg.fitting.least_squares import GlobalRule
-from frechetreg.rows import PILOT_ROWS, Block, Rows
 
 DEFAULT_EPS = 1e-8
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
 from frechetreg.estimators.theta.cross_covariance import Spectrum
 from frechetreg.inference.hypotheses import TermTests
 from frechetreg.inference.rank import rank_pvalues

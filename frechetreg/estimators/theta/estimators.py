@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block
 from frechetreg.estimators.theta.cross_covariance import Spectrum
 from frechetreg.estimators.theta.rule import ThetaRule
 from frechetreg.exceptions import InputError, check_number, warn
@@ -13,8 +15,6 @@ from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.sample import Sample
-from frechetreg.folds import Folds
-from frechetreg.rows import Block
 
 #: In a curved space each held-out row costs a solve for each candidate, so only this many a fold are scored.
 CURVED_ROWS_SCORED = 50

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from frechetreg.arrays import Array, check_size
+from frechetreg.core.arrays import Array, check_size
+from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.theta.cross_covariance import CrossTermDerivative, Spectrum
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.scores import Scores
-from frechetreg.rows import Block, Rows
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from frechetreg.arrays import Array
-from frechetreg.report.plots.canvas import BAND, BLUE, GREY, Canvas, level, name_ticks, positions_of, text
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import BAND, BLUE, GREY, Canvas, level, name_ticks, positions_of, text
 from frechetreg.report.plots.fit import band_level
 
 MAX_TERMS = 12

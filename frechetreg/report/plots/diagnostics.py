@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from frechetreg.arrays import Array
-from frechetreg.report.plots.canvas import BLUE, DOTS, GREY, PALETTE, Canvas, text
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import BLUE, DOTS, GREY, PALETTE, Canvas, text
+from frechetreg.core.rows import spaced_positions
+from frechetreg.core.wording import value_text
 from frechetreg.report.protocol import Reportable
-from frechetreg.rows import spaced_positions
-from frechetreg.wording import value_text
 
 MAX_POINTS = 5000
 MARKERS = "s^D"

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from frechetreg.arrays import Array
-from frechetreg.report.plots.canvas import BAND, BLUE, FAINT, GREY, Canvas, bare, level, text
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import BAND, BLUE, FAINT, GREY, Canvas, bare, level, text
 from frechetreg.report.plots.paths import draw_path, draw_region
 from frechetreg.report.plots.sweep import Sweep
 from frechetreg.spaces import Sphere

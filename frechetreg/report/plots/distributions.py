@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from frechetreg.core.canvas import BAND, FAINT, Canvas, level, text
+from frechetreg.core.rows import spaced_positions
 from frechetreg.exceptions import UnavailableError
-from frechetreg.report.plots.canvas import BAND, FAINT, Canvas, level, text
 from frechetreg.report.plots.sweep import Sweep
-from frechetreg.rows import spaced_positions
 
 MAX_CURVES = 60
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from frechetreg.core.canvas import positions_of
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, check_choice, check_number
 from frechetreg.report.plots import directions, distributions, matrices, panels, ternary
-from frechetreg.report.plots.canvas import positions_of
 from frechetreg.report.plots.sweep import MAX_POINTS, Sweep, Variable
 from frechetreg.report.protocol import Reportable
 from frechetreg.spaces import Space

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import BLUE, FAINT, GREY, Canvas, bare, name_ticks, positions_of, text
+from frechetreg.core.rows import spaced_positions
 from frechetreg.exceptions import InputError
-from frechetreg.report.plots.canvas import BLUE, FAINT, GREY, Canvas, bare, name_ticks, positions_of, text
 from frechetreg.report.plots.directions import RING
 from frechetreg.report.plots.sweep import Sweep
-from frechetreg.rows import spaced_positions
 
 #: Past these sizes a matrix's cells get no numbers, and a graph's nodes no names.
 MAX_WRITTEN_SIDE, MAX_NAMED_NODES = 5, 30

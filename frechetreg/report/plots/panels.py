@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from frechetreg.report.plots.canvas import (
+from frechetreg.core.canvas import (
     BAND,
     BLUE,
     DOTS,
@@ -18,8 +18,8 @@ from frechetreg.report.plots.canvas import (
     positions_of,
     text,
 )
+from frechetreg.core.wording import value_text
 from frechetreg.report.plots.sweep import Sweep, Variable
-from frechetreg.wording import value_text
 
 MAX_ENTRIES = 6
 

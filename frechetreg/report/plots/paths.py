@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from frechetreg.arrays import Array
-from frechetreg.report.plots.canvas import DOTS
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import DOTS
 from frechetreg.report.plots.sweep import Sweep
 
 #: From (k, D) entries and their (k,) places along the predictor to (k, 2) points on the page.

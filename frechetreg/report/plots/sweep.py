@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import PALETTE, RAMP, text
+from frechetreg.core.rows import Block, spaced_positions
+from frechetreg.core.wording import value_text
 from frechetreg.exceptions import InputError, SizeError, UnavailableError
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.queries import Queries
 from frechetreg.inputs.typical import nearest
-from frechetreg.report.plots.canvas import PALETTE, RAMP, text
 from frechetreg.report.protocol import Reportable
-from frechetreg.rows import Block, spaced_positions
-from frechetreg.wording import value_text
 
 MAX_POINTS = 2000
 MAX_VALUES = 100

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from frechetreg.arrays import Array
-from frechetreg.report.plots.canvas import FAINT, GREY, Canvas, bare, level, text
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import FAINT, GREY, Canvas, bare, level, text
 from frechetreg.report.plots.paths import draw_path, draw_region
 from frechetreg.report.plots.sweep import Sweep
 

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from frechetreg.arrays import Array
+from frechetreg.core.arrays import Array
+from frechetreg.core.canvas import BLUE, FAINT, GREY, RED, Canvas
 from frechetreg.exceptions import UnavailableError
-from frechetreg.report.plots.canvas import BLUE, FAINT, GREY, RED, Canvas
 
 
 def plot_theta(results: Any, ax: Any) -> Figure:

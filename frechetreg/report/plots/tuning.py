@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
+from frechetreg.core.canvas import BLUE, FAINT, PALETTE, RED, Canvas, text
 from frechetreg.exceptions import UnavailableError
-from frechetreg.report.plots.canvas import BLUE, FAINT, PALETTE, RED, Canvas, text
 
 
 def plot_cv(results: Any, ax: Any) -> Figure:

@@ -1,0 +1,1 @@
+"""What every layer shares: arrays, rows, readings, folds and wording."""

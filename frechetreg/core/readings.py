@@ -1,0 +1,73 @@
+"""Long data: readings held group by group."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from frechetreg.core.arrays import Array, chunks, starts_of
+
+
+class Grouped(Protocol):
+    """Readings in groups, whether in memory or in partitions."""
+
+    @property
+    def sizes(self) -> Array: ...
+
+    def select(self, keep: Array) -> "Grouped": ...
+
+    def by_group(self, function: Callable[["Groups"], Any]) -> Any:
+        """`function` of all groups, for one that gives an array, or a tuple of them, with a row a group."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Complete readings (N, c), one group after another, and the (G,) sizes of the groups."""
+
+    readings: Array
+    sizes: Array
+
+    @property
+    def starts(self) -> Array:
+        """Position of each group's first reading."""
+        return starts_of(self.sizes)
+
+    def by_size(self, longest: int | None = None) -> Iterator[tuple[Array, Array]]:
+        """Positions (g,) and copied readings (g, size, c) of groups of one size, the largest first.
+
+        Groups are cut short at `longest` readings.
+        """
+        starts = self.starts
+        for size, members in _runs(self.sizes.clip(1, longest)):
+            for part in chunks(len(members), size * self.readings.shape[1]):
+                yield members[part], self._stretches(size)[starts[members[part]]]
+
+    def windows(self, length: int) -> Iterator[tuple[Array, Array]]:
+        """Positions (g,) of groups that are long enough, and (g, w, length, c) windows that cover each."""
+        starts = self.starts
+        for count, members in _runs(np.where(self.sizes < length, 0, -(-self.sizes // length))):
+            for part in chunks(len(members) if count else 0, count * length * self.readings.shape[1]):
+                some = members[part, None]
+                offsets = (self.sizes[some] - length) * np.arange(count) // max(count - 1, 1)
+                yield members[part], self._stretches(length)[starts[some] + offsets]
+
+    def _stretches(self, length: int) -> Array:
+        """A view of every run of `length` consecutive readings."""
+        (count, width), (down, across) = self.readings.shape, self.readings.strides
+        return as_strided(self.readings, (count - length + 1, length, width), (down, down, across))
+
+    def select(self, keep: Array) -> "Groups":
+        """The groups for which the booleans `keep` are set."""
+        return Groups(self.readings[np.repeat(keep, self.sizes)], self.sizes[keep])
+
+    def by_group(self, function: Callable[["Groups"], Any]) -> Any:
+        return function(self)
+
+
+def _runs(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, the largest first, and the positions that have it."""
+    order = np.argsort(-keys, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield int(keys[members[0]]), members

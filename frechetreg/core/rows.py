@@ -1,0 +1,177 @@
+"""A model's rows, seen one block at a time.
+
+Fits and covariances are sums over blocks, so the same kernels serve memory and Dask partitions.
+"""
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array, chunks
+
+Total = TypeVar("Total")
+
+BLOCK_CELLS = 2**16
+MIN_BLOCK_ROWS = 32
+
+#: An even spread of this many rows gives a first guess at the data's centre and scale.
+PILOT_ROWS = 256
+
+
+def each_array(function: Callable[..., Any], *nests: Any) -> Any:
+    """`function` of the matching members of some nests of tuples, nested alike."""
+    if not isinstance(nests[0], tuple):
+        return function(*nests)
+    members = (each_array(function, *matching) for matching in zip(*nests, strict=True))
+    return getattr(nests[0], "_make", tuple)(members)
+
+
+def add(first: Any, second: Any) -> Any:
+    """Sum of two arrays, or of two nests of tuples of arrays. Lists are joined."""
+    return each_array(operator.add, first, second)
+
+
+def spaced_positions(n: int, count: int) -> Array:
+    """At most `count` evenly spaced positions among n."""
+    return np.linspace(0, n - 1, min(n, count)).astype(int)
+
+
+class Rows(ABC):
+    """Complete rows with positive case weights, in a fixed order."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def reduce(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        """Apply `kernel` to every non-empty block and merge the answers, keeping their order."""
+
+    def reduce_by_cluster(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        """The same in any order, with blocks that split as few clusters as they can."""
+        return self.reduce(kernel, merge)
+
+    @abstractmethod
+    def take(self, positions: Any) -> "Block":
+        """The rows at these positions, in memory."""
+
+    @abstractmethod
+    def select(self, positions: Array) -> "Rows":
+        """The rows at these positions, left where they are."""
+
+    @abstractmethod
+    def with_clusters(self, labels: Any) -> "Rows":
+        """The same rows with cluster codes that number the sorted `labels`."""
+
+    @abstractmethod
+    def whole(self, purpose: str) -> "Block":
+        """All rows in memory, or an error that says `purpose` needs them there."""
+
+    @abstractmethod
+    def paired(self, other: "Rows", combine: Callable[["Block", "Block"], "Block"]) -> "Rows":
+        """The rows that `combine` makes of these and as many others, block by matching block."""
+
+    @abstractmethod
+    def by_row(self, function: Callable[["Block", pd.Index | None], Any], index: pd.Index | None) -> Any:
+        """`function(rows, index)`, which has a value for each row. It is lazy where the rows are."""
+
+    def spaced(self, count: int) -> "Block":
+        """At most `count` evenly spaced rows."""
+        if len(self) <= count:
+            return self.take(slice(None))
+        return self.take(spaced_positions(len(self), count))
+
+
+@dataclass(frozen=True)
+class Block(Rows):
+    """Rows in memory.
+
+    Attributes
+    ----------
+    exog : (n, m) predictors, without an intercept
+    points : (n, P) responses in the space's working form
+    weights : (n,) raw case weights, or None for equal ones
+    clusters : (n,) integer codes from 0, or None
+    """
+
+    exog: Array
+    points: Array
+    weights: Array | None = None
+    clusters: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.exog)
+
+    @property
+    def raw_weights(self) -> Array:
+        """Case weights, ones if none were given."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def roots(self) -> Array | None:
+        """(1, n) square roots of the case weights, or None."""
+        return None if self.weights is None else np.sqrt(self.weights)[None]
+
+    def weighted(self, values: Array) -> Array:
+        """(n, ·) values times the raw case weights."""
+        return values if self.weights is None else values * self.weights[:, None]
+
+    def whitened(self, values: Array) -> Array:
+        """(..., n, ·) values times the square roots of the case weights."""
+        return values if self.weights is None else values * np.sqrt(self.weights)[:, None]
+
+    def with_points(self, points: Array) -> "Block":
+        """The same rows with other responses."""
+        return replace(self, points=points)
+
+    def reduce(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        parts = self._parts
+        if len(parts) == 1:
+            return kernel(self)
+        return functools.reduce(merge, (kernel(self.take(part)) for part in parts))
+
+    def reduce_by_cluster(
+        self, kernel: Callable[["Block"], Total], merge: Callable[[Total, Total], Total] = add
+    ) -> Total:
+        if self.clusters is None or len(self._parts) == 1:
+            return self.reduce(kernel, merge)
+        order = np.argsort(self.clusters, kind="stable")
+        codes = self.clusters[order]
+        cuts = np.unique(np.searchsorted(codes, codes[[part.start for part in self._parts]]))
+        return functools.reduce(merge, (kernel(self.take(rows)) for rows in np.split(order, cuts[1:])))
+
+    @property
+    def _parts(self) -> list[slice]:
+        width = self.exog.shape[1] + self.points.shape[1]
+        # Blocks fit in cache, but hold enough rows to outweigh the m × m totals that they add to.
+        least = max(MIN_BLOCK_ROWS, 2 * self.exog.shape[1])
+        return chunks(len(self), width, max(BLOCK_CELLS, least * width))
+
+    def take(self, positions: Any) -> "Block":
+        return Block(*(None if field is None else field[positions] for field in vars(self).values()))  # type: ignore[arg-type]
+
+    def select(self, positions: Array) -> "Block":
+        return self.take(positions)
+
+    def with_clusters(self, labels: Any) -> "Block":
+        return replace(self, clusters=pd.factorize(labels, sort=True)[0])
+
+    def whole(self, purpose: str) -> "Block":
+        return self
+
+    def paired(self, other: Rows, combine: Callable[["Block", "Block"], "Block"]) -> "Block":
+        return combine(self, other.whole("A comparison with a model in memory"))
+
+    def by_row(self, function: Callable[["Block", pd.Index | None], Any], index: pd.Index | None) -> Any:
+        return function(self, index)

@@ -1,6 +1,0 @@
-"""Formulas. This is the only package that imports formulaic."""
-
-from frechetreg.formula.constraints import parse_constraints
-from frechetreg.formula.reader import read_formula
-
-__all__ = ["parse_constraints", "read_formula"]

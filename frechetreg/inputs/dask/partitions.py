@@ -1,0 +1,245 @@
+"""Inputs with a value for each row, cut into the same partitions."""
+
+import copy
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed, delayed
+
+from frechetreg.core.arrays import is_dask, starts_of
+from frechetreg.exceptions import InputError, InputTypeError, RowError
+from frechetreg.inputs.categories import united
+from frechetreg.inputs.columns import as_column
+from frechetreg.inputs.complete import NothingLeft
+from frechetreg.inputs.dask.dask_internals import are_co_aligned, without_rows
+from frechetreg.inputs.dask.failures import check_any_left, raise_together, shortened
+from frechetreg.inputs.dask.tasks import StaysBehind, apply, call, ship
+from frechetreg.inputs.tables import length
+
+#: One partition of each input, in memory.
+Part = dict[str, Any]
+
+
+class Partitions(StaysBehind):
+    """Dask collections, and arrays in memory, paired by position. The first collection sets the cuts.
+
+    Attributes
+    ----------
+    sizes : rows in each partition, once a `survey` has counted them
+    labelled : whether the rows have a pandas index
+    """
+
+    def __init__(self, inputs: Mapping[str, Any]) -> None:
+        self.inputs = {name: _private(values, name) for name, values in inputs.items() if values is not None}
+        self.labelled = index_of(self.inputs) is not None
+        self.sizes: list[int] = []
+        name, leader = next(item for item in self.inputs.items() if is_dask(item[1]))
+        # What derives from one frame is computed with it, since a shuffle may order rows anew each time.
+        self._together = together = {k: v for k, v in self.inputs.items() if _share_rows(leader, v)}
+        if len(together) > 1:
+            self._parts = each_partition(_bundle, *together.values(), names=list(together)).to_delayed()
+        else:
+            self._parts = [delayed(_bundle)(piece, names=[name]) for piece in pieces(leader)]
+        others = [key for key in self.inputs if key not in together and key != name]
+        if others:
+            sizes = _sizes(leader, self._parts)
+            for key in others:
+                cut = _cut(self.inputs[key], sizes, key)
+                self._parts = [
+                    delayed(_added)(part, key, own) for part, own in zip(self._parts, cut, strict=True)
+                ]
+
+    def tasks(self, function: Callable[..., Any], arguments: Mapping[int, tuple[Any, ...]]) -> list[Delayed]:
+        """`function(part, *arguments[position])` for the partitions at these positions, not yet computed."""
+        shipped = ship(function)
+        return [call(shipped, self._parts[position], *more) for position, more in arguments.items()]
+
+    def in_place(self, function: Callable[[Part], Any]) -> Any:
+        """Each partition's answer, in a Series that shares the frame's partitions, wherever Dask cuts them.
+
+        None unless every input derives from that one frame or is in memory.
+        """
+        together = self._together
+        others = {name: values for name, values in self.inputs.items() if name not in together}
+        if not together or any(map(is_dask, others.values())):
+            return None
+        # Dask merges files when it finds that few of their columns are used. So a first step declares the
+        # columns, for the frame's other users to be cut alike, and rows are counted within the graph.
+        frames = {name: each_partition(same, own, meta=without_rows(own)) for name, own in together.items()}
+        order = list(self.inputs)
+        if others:
+            frames["ends"] = each_partition(_ones, next(iter(frames.values())), meta=(None, int)).cumsum()
+
+        def answer(part: Part) -> Any:
+            if others:
+                rows = part["ends"].to_numpy(int) - 1
+                part = part | {name: _by_position(values)[rows] for name, values in others.items()}
+            return function({name: part[name] for name in order})
+
+        parts = each_partition(_bundle, *frames.values(), names=list(frames))
+        return each_partition(_answered, parts, ship(answer))
+
+    def survey(self, function: Callable[[Part], Any]) -> list[Any]:
+        """Each partition's answer, None where it has no complete row. Invalid rows are refused together."""
+
+        def guarded(part: Part) -> tuple[int, Any]:
+            try:
+                return count_rows(part), function(part)
+            except RowError as error:
+                return count_rows(part), shortened(error)
+            except NothingLeft as error:
+                return count_rows(part), error.with_traceback(None)
+
+        tasks = self.tasks(guarded, dict.fromkeys(range(len(self._parts)), ()))
+        self.sizes, answers = map(list, zip(*dask.compute(*tasks), strict=True))
+        raise_together(answers, None if self.labelled else self.starts)
+        check_any_left(answers, sum(self.sizes))
+        return [None if isinstance(answer, NothingLeft) else answer for answer in answers]
+
+    @property
+    def starts(self) -> list[int]:
+        return starts_of(self.sizes).tolist()
+
+
+def is_name(value: Any) -> bool:
+    """Whether an argument such as `weights` names a column."""
+    return not is_dask(value) and length(value) is None and isinstance(value, Hashable)
+
+
+def index_of(part: Part) -> Any:
+    """The labels of a model's rows, which come from its data and not from its weights or clusters."""
+    data = (values for name, values in part.items() if name.startswith(("data", "endog", "exog")))
+    return next((values.index for values in data if hasattr(values, "index")), None)
+
+
+def take_rows(part: Part, rows: Any) -> Part:
+    return {name: _by_position(values)[rows].copy() for name, values in part.items()}
+
+
+def join_parts(parts: Sequence[Part]) -> Part:
+    """One after another, with their categories united."""
+    return {name: _join(*(part[name] for part in parts)) for name in parts[0]}
+
+
+def each_partition(
+    function: Callable[..., Any], *frames: Any, meta: Any = (None, object), **options: Any
+) -> Any:
+    """`map_partitions` for a function that may give any object."""
+    return dd.map_partitions(
+        function, *frames, meta=meta, enforce_metadata=False, align_dataframes=False, **options
+    )
+
+
+def pieces(collection: Any) -> list[Delayed]:
+    """Whole rows of a Dask array, frame or Series, one run of them to a task."""
+    if isinstance(collection, da.Array):
+        whole = {axis: -1 for axis in range(1, collection.ndim) if collection.numblocks[axis] > 1}
+        return list((collection.rechunk(whole) if whole else collection).to_delayed().ravel())
+    return collection.to_delayed()
+
+
+def _private(values: Any, name: str) -> Any:
+    """A copy that later edits do not reach, in a container that can be cut."""
+    if isinstance(values, da.Array | dd.DataFrame | dd.Series) and values.ndim:
+        return copy.copy(values)
+    if is_dask(values) or length(values) is None:
+        raise InputTypeError(
+            f"{name} must be a Dask, pandas or NumPy array or frame with a value for each row, "
+            f"not a {type(values).__name__}."
+        )
+    if isinstance(values, list | tuple):
+        return np.fromiter(values, dtype=object, count=len(values))
+    if isinstance(values, pd.Series | pd.DataFrame | np.ndarray):
+        return values.copy()
+    return as_column(values, name).values.copy()
+
+
+def _share_rows(leader: Any, other: Any) -> bool:
+    frames = all(isinstance(each, dd.DataFrame | dd.Series) for each in (leader, other))
+    return frames and are_co_aligned(leader, other)
+
+
+def _bundle(*values: Any, names: list[str]) -> Part:
+    return dict(zip(names, values, strict=True))
+
+
+def same(value: Any) -> Any:
+    return value
+
+
+def _answered(part: Part, shipped: Any) -> Any:
+    return apply(shipped, part)
+
+
+def _ones(frame: Any) -> pd.Series:
+    return pd.Series(1, frame.index)
+
+
+def _added(part: Part, name: str, values: Any) -> Part:
+    return {**part, name: values}
+
+
+def count_rows(part: Part | Any) -> int:
+    return len(next(iter(part.values())) if isinstance(part, dict) else part)
+
+
+def _sizes(collection: Any, parts: list[Delayed]) -> list[int]:
+    if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
+        return list(collection.chunks[0])
+    return list(dask.compute(*map(delayed(count_rows), parts)))
+
+
+def _cut(values: Any, sizes: list[int], name: str) -> list[Delayed]:
+    """Runs of these many rows."""
+    sources = pieces(values) if is_dask(values) else None
+    own = [len(values)] if sources is None else _sizes(values, sources)
+    if sum(own) != sum(sizes):
+        raise InputError(
+            f"{name} has {sum(own):,} values for {sum(sizes):,} rows. "
+            "Give one for each row of the data, before any is dropped."
+        )
+    spans = [(start, start + size) for start, size in zip(starts_of(sizes).tolist(), sizes, strict=True)]
+    if sources is None:
+        runs = (_run(values, *span) for span in spans)
+        return [delayed(run, name=f"rows-{uuid4().hex}", traverse=False) for run in runs]
+    starts, cut = starts_of(own).tolist(), []
+    for start, stop in spans:
+        first = int(np.searchsorted(starts, start, "right")) - 1
+        last = max(int(np.searchsorted(starts, stop)), first + 1)
+        some = [
+            delayed(_run)(sources[at], max(start - starts[at], 0), stop - starts[at])
+            for at in range(first, last)
+        ]
+        cut.append(some[0] if len(some) == 1 else delayed(_join)(*some))
+    return cut
+
+
+def _by_position(values: Any) -> Any:
+    return getattr(values, "iloc", values)
+
+
+def _run(values: Any, start: int, stop: int) -> Any:
+    return _by_position(values)[start:stop]
+
+
+def _join(*runs: Any) -> Any:
+    if isinstance(runs[0], pd.DataFrame):
+        joined = pd.concat(runs)
+        for j, dtype in enumerate(runs[0].dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):
+                joined.isetitem(j, _join(*(run.iloc[:, j] for run in runs)).array)
+        return joined
+    if isinstance(runs[0], pd.Series):
+        if all(isinstance(run.dtype, pd.CategoricalDtype) for run in runs):
+            dtype = united(str(runs[0].name), [run.dtype for run in runs])
+            runs = tuple(run.cat.set_categories(dtype.categories, dtype.ordered) for run in runs)
+        return pd.concat(runs)
+    if not isinstance(runs[0], np.ndarray):
+        return _join(*map(pd.Series, runs)).array
+    return (np.ma.concatenate if np.ma.isMaskedArray(runs[0]) else np.concatenate)(runs)

@@ -1,0 +1,223 @@
+"""A model's rows, left in their partitions and read again for each sum."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed, delayed
+
+from frechetreg.core.arrays import Array, is_dask, starts_of
+from frechetreg.core.rows import PILOT_ROWS, Block, Rows, add, spaced_positions
+from frechetreg.exceptions import InputError, RowError, warn
+from frechetreg.inputs.complete import NothingLeft
+from frechetreg.inputs.dask.failures import needs_memory
+from frechetreg.inputs.dask.frames import Argument
+from frechetreg.inputs.dask.lazy import collect, emptied
+from frechetreg.inputs.dask.partitions import Part, Partitions, index_of
+from frechetreg.inputs.dask.reading import Piece
+from frechetreg.inputs.dask.tasks import StaysBehind, merged
+
+Total = TypeVar("Total")
+
+
+@dataclass(frozen=True)
+class RowValues:
+    """A label for each of a model's rows, from an argument such as `groups`."""
+
+    partitions: Partitions
+    read: Callable[[Part], Piece]
+    argument: Argument
+
+    def of(self, part: Part, piece: Piece) -> Array:
+        return piece.align(self.argument.of(part), self.argument.what)
+
+    def read_as_clusters(self, levels: pd.Index, part: Part) -> Piece:
+        piece = self.read(part)
+        return _clustered(piece, levels.get_indexer(self.of(part, piece)))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        """(n,) codes that number the sorted labels."""
+        answers = self.partitions.survey(lambda part: pd.factorize(self.of(part, self.read(part))))
+        found = [answer for answer in answers if answer is not None]
+        levels = _sorted_union([labels for _, labels in found])
+        return np.concatenate([levels.get_indexer(labels)[codes] for codes, labels in found])
+
+
+@dataclass(eq=False)
+class PartitionedRows(Rows, StaysBehind):
+    """Rows that `read` makes of each partition, in tasks.
+
+    Attributes
+    ----------
+    sizes : how many complete rows each partition has
+    example : a few of them
+    chosen : after `select`, each partition's packed booleans for the rows that remain
+    known : the positions of some rows that have been fetched, and those rows
+    """
+
+    partitions: Partitions
+    read: Callable[[Part], Piece]
+    sizes: Array
+    example: Piece
+    chosen: list[Array] | None = None
+    known: tuple[Array, Block] | None = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return int(self._counts.sum())
+
+    def stand_in(self) -> range:
+        return range(len(self))
+
+    def __post_init__(self) -> None:
+        counts = self.sizes if self.chosen is None else [np.bitwise_count(bits).sum() for bits in self.chosen]
+        self._counts = np.array(counts, dtype=np.int64)
+
+    def reduce(self, kernel: Callable[[Block], Total], merge: Callable[[Total, Total], Total] = add) -> Total:
+        # A rehearsal fills whatever the kernel caches on first use, which may itself be a sum over the rows.
+        kernel(self.example.block)
+        return merged(self._tasks(lambda piece: piece.block.reduce(kernel, merge)), merge)
+
+    def take(self, positions: Any) -> Block:
+        positions = np.arange(*positions.indices(len(self))) if isinstance(positions, slice) else positions
+        if self.known is None or not np.isin(positions, self.known[0]).all():
+            pilot = spaced_positions(len(self), PILOT_ROWS if self.chosen is None else 0)
+            wanted = np.union1d(positions, pilot)
+            blocks = self._fetch(wanted, lambda piece, rows: piece.block.take(rows))
+            fields = zip(*(vars(block).values() for block in blocks), strict=True)
+            self.known = wanted, Block(*(None if f[0] is None else np.concatenate(f) for f in fields))  # type: ignore[arg-type]
+        return self.known[1].take(np.searchsorted(self.known[0], positions))
+
+    def spaced(self, count: int) -> Block:
+        if self.chosen is not None and self.known is not None and len(self.known[0]) >= count:
+            return self.known[1].spaced(count)  # Near enough to even, and it saves each fold a pass.
+        return super().spaced(count)
+
+    def select(self, positions: Array) -> "PartitionedRows":
+        wanted = np.zeros(len(self), dtype=bool)
+        wanted[positions] = True
+        if self.chosen is not None or np.count_nonzero(wanted) < len(positions):
+            raise needs_memory("A fold that repeats rows, or lies within another,")
+        chosen = [np.packbits(own) for own in np.split(wanted, starts_of(self.sizes).tolist()[1:])]
+        known = None
+        if self.known is not None:
+            left = wanted[self.known[0]]
+            known = np.searchsorted(np.flatnonzero(wanted), self.known[0][left]), self.known[1].take(left)
+        return replace(self, chosen=chosen, known=known)
+
+    def with_clusters(self, labels: RowValues) -> "PartitionedRows":
+        def count(part: Part) -> tuple[int, Array]:
+            own = labels.of(part, labels.read(part))
+            return len(own), pd.unique(own)
+
+        answers = labels.partitions.survey(count)
+        levels = _sorted_union([answer[1] for answer in answers if answer])
+        example = _clustered(self.example, np.zeros(len(self.example.block), dtype=np.intp))
+        sizes = np.array([answer[0] if answer else 0 for answer in answers])
+        return PartitionedRows(labels.partitions, partial(labels.read_as_clusters, levels), sizes, example)
+
+    def whole(self, purpose: str) -> Block:
+        raise needs_memory(purpose)
+
+    def paired(self, other: Rows, combine: Callable[[Block, Block], Block]) -> "PartitionedRows":
+        if not isinstance(other, PartitionedRows):
+            raise needs_memory("A comparison with a model in memory")
+        mine, theirs, names = self.read, other.read, list(other.partitions.inputs)
+        renamed = {f"other {name}": values for name, values in other.partitions.inputs.items()}
+        partitions = Partitions(self.partitions.inputs | renamed)
+        nothing = other.example.block.take(slice(0))
+
+        def read(part: Part) -> Piece:
+            piece = mine(part)
+            try:
+                block = theirs({name: part[f"other {name}"] for name in names}).block
+            except NothingLeft:
+                block = nothing
+            return piece._replace(block=combine(piece.block, block))
+
+        sizes = np.array([size or 0 for size in partitions.survey(lambda part: len(read(part).block))])
+        example = self.example._replace(block=combine(self.example.block, other.example.block))
+        return PartitionedRows(partitions, read, sizes, example)
+
+    def by_row(self, function: Callable[[Block, pd.Index | None], Any], index: Any) -> Any:
+        read, nothing = self.read, emptied(function(self.example.block, self.example.labels))
+
+        def answer(part: Part) -> Any:
+            try:
+                piece = read(part)
+            except NothingLeft:
+                return nothing
+            return function(piece.block, piece.labels)
+
+        found = iter(self._tasks(lambda piece: function(piece.block, piece.labels)))
+        tasks = [next(found) if count else delayed(nothing, traverse=False) for count in self._counts]
+        in_place = self.partitions.in_place(answer)
+        if in_place is None and not isinstance(nothing, np.ndarray):
+            _warn_if_labels_repeat(index_of(self.partitions.inputs))
+        return collect(tasks, nothing, self._counts.tolist(), in_place)
+
+    def labels(self, positions: Array) -> pd.Index:
+        """The index at these sorted positions."""
+        found = self._fetch(positions, lambda piece, rows: piece.labels[rows])
+        return found[0].append(found[1:])
+
+    def _fetch(self, positions: Array, function: Callable[[Piece, Array], Any]) -> tuple[Any, ...]:
+        starts = starts_of(self._counts).tolist()
+        runs = zip(np.split(positions, np.searchsorted(positions, starts[1:])), starts, strict=True)
+        arguments = {at: (run - start,) for at, (run, start) in enumerate(runs) if len(run)}
+        return dask.compute(*self._tasks(function, arguments))
+
+    def _tasks(self, function: Callable[..., Any], arguments: Any = None) -> list[Delayed]:
+        """`function(piece, *arguments[position])` for these partitions, or all that have rows."""
+        read, starts, labelled = self.read, self.partitions.starts, self.partitions.labelled
+
+        def task(part: Part, start: int, size: int, bits: Array | None, *more: Any) -> Any:
+            try:
+                piece = read(part)
+            except RowError as error:
+                raise error if labelled else error.moved(start) from None
+            if len(piece.block) != size:
+                raise InputError(
+                    "A partition has changed since the model was made. Fix the data first, with .persist() "
+                    "or by saving it, and make the model again."
+                )
+            if bits is not None:
+                piece = piece._replace(block=piece.block.take(np.flatnonzero(np.unpackbits(bits))))
+            return function(piece, *more)
+
+        def each() -> Iterator[tuple[int, tuple[Any, ...]]]:
+            for at in np.flatnonzero(self._counts).tolist() if arguments is None else arguments:
+                bits = None if self.chosen is None else self.chosen[at]
+                yield at, (starts[at], int(self.sizes[at]), bits, *(arguments[at] if arguments else ()))
+
+        return self.partitions.tasks(task, dict(each()))
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """Stands for the index of labelled rows. Only the labels that a message shows are fetched."""
+
+    rows: PartitionedRows
+
+    def __getitem__(self, positions: Array) -> pd.Index:
+        return self.rows.labels(positions)
+
+
+def _warn_if_labels_repeat(index: Any) -> None:
+    if is_dask(index) and index.nunique().compute() < len(index):
+        warn(
+            "The model's inputs come from several Dask collections, so Dask joins these values to a frame by "
+            "label, and the labels repeat. To keep them with their rows, put all inputs in one frame, or use "
+            "predict(frame)."
+        )
+
+
+def _clustered(piece: Piece, codes: Array) -> Piece:
+    return piece._replace(block=replace(piece.block, clusters=codes))
+
+
+def _sorted_union(labels: list[Array]) -> pd.Index:
+    return pd.Index(pd.factorize(np.concatenate(labels), sort=True)[1])

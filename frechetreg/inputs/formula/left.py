@@ -1,0 +1,124 @@
+"""The left side: what the response is made of."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array
+from frechetreg.exceptions import FormulaError, InputError
+from frechetreg.inputs.columns import Column, as_cells
+from frechetreg.inputs.complete import Selection
+from frechetreg.inputs.formula.expressions import Expression
+from frechetreg.inputs.formula.factors import unwrap_categorical
+from frechetreg.inputs.formula.scope import Namespace
+from frechetreg.inputs.formula.syntax import Source
+from frechetreg.inputs.responses import as_objects, as_part, read_parts
+from frechetreg.spaces import Space
+
+
+class LeftSide:
+    """The items that `+` joins on the left, each of one or more operands."""
+
+    def __init__(self, items: list[list[Source]], name: str, names: Namespace) -> None:
+        self.name = name
+        self._sizes = [len(item) for item in items]
+        unwrapped = [unwrap_categorical(source) for item in items for source in item]
+        self.operands = [Expression(source, names) for source, _ in unwrapped]
+        self._declared = [options is not None for _, options in unwrapped]
+        self.variables = list(dict.fromkeys(name for each in self.operands for name in each.variables))
+
+    def check_apart(self, predictors: list[str]) -> None:
+        """Refuse a response that the predictors determine. `I(after - before) ~ before` is allowed."""
+        right = set(predictors)
+        for operand in self.operands:
+            if operand.variables and right.issuperset(operand.variables):
+                raise FormulaError(
+                    f"{operand.variables[0]!r} is on both sides of the formula. Remove it from one; "
+                    "for a change from a baseline, write I(y1 - y2) ~ y2."
+                )
+
+    def read(
+        self, space: Space, names: Namespace, selection: Selection, learn: bool = True
+    ) -> tuple[Space, Array]:
+        """The sized space and every row's entries. Incomplete rows are struck off `selection`."""
+        if not space.n_parts:
+            untouched = self.variables if not space.numeric and len(self.operands) == 1 else []
+            columns = self.columns(names, selection, learn, untouched)
+            return space.read(*as_objects(space, columns, self.name, selection))
+        return read_parts(space, self._parts(space, names, selection, learn), self.name, selection)
+
+    def columns(
+        self, names: Namespace, selection: Selection, learn: bool = True, untouched: Collection[str] = ()
+    ) -> list[Column]:
+        """A column for each operand. Code runs on complete rows only; `untouched` cells stay as they are."""
+        bare = {operand.variables[0] for operand in self.operands if operand.is_variable}
+        inputs = {
+            name: as_cells(names.raw(name), name)
+            if name in untouched and name in bare
+            else names.column(name)
+            for name in self.variables
+        }
+        complete = {}
+        if not all(operand.is_variable for operand in self.operands):
+            required = dict.fromkeys(name for operand in self.operands for name in operand.required)
+            selection.require([inputs[name] for name in required])
+            selection.check_any_left()
+            kept = selection.kept
+            complete = {name: column.take(kept) for name, column in inputs.items()}
+        columns = []
+        for operand, declared in zip(self.operands, self._declared, strict=True):
+            if operand.is_variable:
+                column = inputs[operand.variables[0]]
+                label = names.table.keys.get(column.name, column.name)
+                if column.values.ndim == 1 and not isinstance(label, str):
+                    column = replace(column, labels=[label])
+            elif not operand.variables:
+                values = operand.constant(names)
+                names.table.check_paired(values, operand.name)
+                column = operand.as_column(values, selection.n)
+            else:
+                with selection.naming_rows():
+                    column = operand.evaluate(complete, selection.n - selection.n_dropped, learn)
+                column = _spread(column, selection)
+            if declared:
+                column = Column(column.name, "category", pd.Categorical.from_codes(*column.factorize()))
+            columns.append(column)
+        return columns
+
+    def _parts(self, space: Space, names: Namespace, selection: Selection, learn: bool) -> tuple[Any, ...]:
+        name = self.operands[0].name
+        if len(self.operands) == 1 and name not in names.table and isinstance(names.scope.get(name), tuple):
+            for part in names.scope[name]:
+                names.table.check_paired(part, repr(name))
+            return names.scope[name]
+        if len(self._sizes) != space.n_parts:
+            raise InputError(
+                f"{space!r} needs {space.n_parts} items on the left side, but {self.name!r} has "
+                f"{len(self._sizes)}. Write one for each part, as in means + covs or cbind(a, b) + "
+                "cbind(u, v, w), or name a tuple."
+            )
+        spaces = space.parts or (space,) * space.n_parts
+        spans = [slice(start, stop) for start, stop in pairwise(accumulate(self._sizes, initial=0))]
+        untouched = [
+            self.operands[span.start].name
+            for part, span in zip(spaces, spans, strict=True)
+            if not part.numeric and span.stop == span.start + 1
+        ]
+        columns = self.columns(names, selection, learn, untouched)
+        selection.require(columns)
+        return tuple(
+            as_part(*as_objects(part, columns[span], columns[span.start].name, selection))
+            for part, span in zip(spaces, spans, strict=True)
+        )
+
+
+def _spread(column: Column, selection: Selection) -> Column:
+    """Values of the kept rows in their places among all rows."""
+    if selection.dropped is None:
+        return column
+    # Dropped rows are never read again, so any valid value can fill them.
+    return column.take(np.maximum(np.cumsum(~selection.dropped) - 1, 0))

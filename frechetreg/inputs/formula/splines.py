@@ -1,0 +1,52 @@
+"""Natural cubic splines, with the knots and the basis of R's `splines::ns`."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from frechetreg.core.arrays import Array
+from frechetreg.inputs.formula.formulaic_internals import State, stateful
+
+
+@stateful
+def ns(
+    x: Array,
+    df: int | None = None,
+    knots: Any = None,
+    *,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    state: State,
+) -> dict[int, Array]:
+    """Cubic splines that are straight beyond the bounds, without the constant.
+
+    These are the combinations of cubic B-splines, less the first, whose second derivative is 0 at both
+    bounds (Hastie 1992, Statistical Models in S, chapter 7). The bounds are the range of x by default.
+    """
+    if x.ndim > 1:
+        raise ValueError("it takes one column")
+    if not state:
+        low = x.min() if lower_bound is None else lower_bound
+        high = x.max() if upper_bound is None else upper_bound
+        inner = _quantile_knots(x, df, low, high) if knots is None else np.sort(np.ravel(knots))
+        if not (low < high and ((low < inner) & (inner < high)).all()):
+            raise ValueError(f"it needs knots strictly between {low:g} and {high:g}, the bounds")
+        state["knots"] = np.r_[[low] * 4, inner, [high] * 4]
+    sequence = state["knots"]
+    bounds, splines = sequence[[0, -1]], np.eye(len(sequence) - 4)[:, 1:]
+    curvatures = scipy.interpolate.BSpline(sequence, splines, 3)(bounds, nu=2)
+    natural = splines @ np.linalg.qr(curvatures.T, mode="complete")[0][:, 2:]
+    basis, within = scipy.interpolate.BSpline(sequence, natural, 3), x.clip(*bounds)
+    return dict(enumerate((basis(within) + (x - within)[:, None] * basis(within, nu=1)).T, start=1))
+
+
+def _quantile_knots(x: Array, df: int | None, low: float, high: float) -> Array:
+    """df − 1 quantiles, ties counted. One that falls on a bound moves an eighth of the way to the next."""
+    if df is not None and df < 1:
+        raise ValueError("df must be at least 1")
+    knots = np.quantile(x[(low <= x) & (x <= high)], np.arange(1, df or 1) / (df or 1))
+    for bound in (low, high):
+        if len(others := knots[knots != bound]):
+            knots[knots == bound] += (others[np.abs(others - bound).argmin()] - bound) / 8
+    return knots

@@ -1,7 +1,0 @@
-"""Dask input. This is the only package that imports Dask, and it is imported only when given some."""
-
-from frechetreg.partitioned.formula import read_dask_formula
-from frechetreg.partitioned.lazy import predict_lazily
-from frechetreg.partitioned.plain import read_dask_arrays
-
-__all__ = ["predict_lazily", "read_dask_arrays", "read_dask_formula"]

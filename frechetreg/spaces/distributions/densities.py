@@ -1,0 +1,80 @@
+"""Conversions between quantile functions, distribution functions and densities, for many rows at once."""
+
+import numpy as np
+
+from frechetreg.core.arrays import Array, chunks
+
+
+def cell_edges(points: Array, first: float, last: float) -> Array:
+    """Edges of the cells that are cut midway between the points."""
+    return np.concatenate([[first], (points[1:] + points[:-1]) / 2, [last]])
+
+
+def quantiles_of_cells(masses: Array, edges: Array, levels: Array, tilts: Array | None = None) -> Array:
+    """(n, M) quantiles of distributions with (n, B) masses between (n, B + 1) edges.
+
+    Inside a cell the density is in proportion to 1 + tilt × (2u − 1), for u from 0 to 1.
+    """
+    cumulative = np.cumsum(masses, axis=1)
+    cdf = np.column_stack([np.zeros(len(masses)), cumulative / cumulative[:, -1:]])
+    # Level 0 is where the mass starts. A level that a flat stretch meets, to rounding, is at its left end.
+    # The masses may have been saved in single precision.
+    rounding = 1e-14 * levels + 2e-7 * levels * (1 - levels)
+    targets = np.maximum(levels - rounding, np.finfo(float).tiny)
+    row, cell = np.arange(len(masses))[:, None], _count_up_to(cdf, targets, inclusive=False) - 1
+    share = np.clip((levels - cdf[row, cell]) / (cdf[row, cell + 1] - cdf[row, cell]), 0, 1)
+    if tilts is not None:
+        tilt = tilts[row, cell]
+        root = 1 - tilt + np.sqrt(np.maximum((1 - tilt) ** 2 + 4 * tilt * share, 0))
+        share = np.divide(2 * share, root, out=np.zeros_like(share), where=root > 0)
+    left, right = edges[row, cell], edges[row, cell + 1]
+    return np.maximum.accumulate(np.minimum(left + share * (right - left), right), axis=1)
+
+
+def with_tails(quantiles: Array, levels: Array, lower: float, upper: float) -> tuple[Array, Array]:
+    """Quantiles and levels continued in straight lines to levels 0 and 1, as far as the bounds allow."""
+    first, last = quantiles[:, :1], quantiles[:, -1:]
+    if len(levels) > 1:
+        first = first - levels[0] * (quantiles[:, 1:2] - first) / (levels[1] - levels[0])
+        last = last + (1 - levels[-1]) * (last - quantiles[:, -2:-1]) / (levels[-1] - levels[-2])
+    knots = np.hstack([np.maximum(first, lower), quantiles, np.minimum(last, upper)])
+    needed = slice(int(levels[0] == 0), len(levels) + 2 - int(levels[-1] == 1))
+    return knots[:, needed], np.concatenate([[0], levels, [1]])[needed]
+
+
+def cdf_values(knots: Array, levels: Array, values: Array, inclusive: bool = True) -> Array:
+    """(n, S) probabilities up to each value, for (n, K) quantiles at levels that run from 0 to 1.
+
+    Between quantiles the curve is a monotone cubic, so the density is continuous where there is no atom.
+    """
+    order = np.argsort(values)
+    cdf = np.empty((len(knots), len(values)))
+    for part in chunks(len(knots), 8 * (len(levels) + len(values))):
+        cdf[part, order] = _cubic_cdf(knots[part], levels, values[order], inclusive)
+    return cdf
+
+
+def _cubic_cdf(knots: Array, levels: Array, values: Array, inclusive: bool) -> Array:
+    gaps, masses = np.diff(knots, axis=1), np.diff(levels)
+    sparsity = gaps / masses
+    padded = np.pad(sparsity, ((0, 0), (1, 1)), mode="edge")
+    at_knots = (padded[:, 1:] + padded[:, :-1]) / 2
+    passed = _count_up_to(knots, values, inclusive)
+    inside = (passed > 0) & (passed < len(levels))
+    cdf = (passed == len(levels)).astype(float)
+    (row, column), cell = np.nonzero(inside), passed[inside] - 1
+    u = (values[column] - knots[row, cell]) / gaps[row, cell]
+    # The end slopes are at most twice the chord's, which keeps the cubic monotone.
+    start, end = (sparsity[row, cell] / at_knots[row, cell + side] for side in (0, 1))
+    rise = u + u * (1 - u) * ((start - 1) * (1 - u) - (end - 1) * u)
+    cdf[inside] = np.minimum(levels[cell] + masses[cell] * rise, levels[cell + 1])
+    return np.maximum.accumulate(cdf, axis=1)
+
+
+def _count_up_to(rows: Array, values: Array, inclusive: bool) -> Array:
+    """(n, S) how many numbers in each row are below each of the sorted values, or equal if `inclusive`."""
+    slots = len(values) + 1
+    first_above = np.searchsorted(values, rows, side="left" if inclusive else "right")
+    first_above += slots * np.arange(len(rows))[:, None]
+    counts = np.bincount(first_above.ravel(), minlength=slots * len(rows))
+    return counts.reshape(len(rows), slots)[:, :-1].cumsum(axis=1)

@@ -1,0 +1,364 @@
+"""Distributions on the line, held as quantile functions."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array, check_size, refuse_nonfinite
+from frechetreg.core.readings import Grouped, Groups
+from frechetreg.exceptions import InputError, InputTypeError, RowError
+from frechetreg.spaces.base import FlatSpace
+from frechetreg.spaces.distributions.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
+from frechetreg.spaces.distributions.isotonic import decreasing_rows, project_rows
+from frechetreg.spaces.distributions.order_statistics import empirical_quantiles
+from frechetreg.spaces.distributions.smooth_density import blur_allowance, linearised_density
+from frechetreg.spaces.distributions.tables import (
+    labelled,
+    misplaced_labels,
+    naming,
+    read_grid,
+    read_increasing,
+    read_masses,
+    read_samples,
+    rounding_slack,
+    row_labels,
+)
+
+DEFAULT_LEVELS = 100
+
+
+class Wasserstein(FlatSpace, name="wasserstein"):
+    """Distributions on the line with the 2-Wasserstein distance, as (n, M) quantiles.
+
+    Parameters
+    ----------
+    grid : (M,) increasing levels in [0, 1], optional
+        The level of each column. By default the midpoints (j − ½)/M, with M = 100 where the space
+        builds the quantiles itself.
+    lower, upper : float, optional
+        Bounds on the variable. The data must respect them, and every fit does.
+    correct_bias : bool
+        From readings, estimate each group's true distribution, free of the bias from its size. False keeps
+        the empirical quantiles (NumPy's "inverted_cdf"), for groups that are whole populations.
+
+    Examples
+    --------
+    >>> space = Wasserstein(grid=[0.25, 0.5, 0.75], lower=0, correct_bias=False)
+    >>> quantiles = space.from_samples([[0, 1, 2, 3], [4, 5, 9]])
+    >>> quantiles
+    array([[0., 1., 2.],
+           [4., 5., 9.]])
+    >>> space.mean(quantiles, weights=[0.5, 0.5]).round(6)
+    array([2. , 3. , 5.5])
+    """
+
+    linear = one_unit = True
+    plot_kinds = ("distributions", "quantiles", "densities")
+
+    def __init__(
+        self,
+        grid: Any = None,
+        lower: float | None = None,
+        upper: float | None = None,
+        *,
+        correct_bias: bool = True,
+    ) -> None:
+        self.grid = None if grid is None else read_grid(grid)
+        for name, bound in (("lower", lower), ("upper", upper)):
+            if bound is not None and not isinstance(bound, Real):
+                raise InputTypeError(f"{name} must be a number or None, not {bound!r}.")
+        self.lower, self.upper, self.correct_bias = lower, upper, correct_bias
+        if not self._bounds[0] < self._bounds[1]:
+            raise InputError(f"lower={lower} must be less than upper={upper}. Use None for no bound.")
+        self._cells = None if self.grid is None else _cells(self.grid)
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{name}={getattr(self, name):g}"
+            for name in ("lower", "upper")
+            if getattr(self, name) is not None
+        ]
+        if self.grid is not None:
+            shown.insert(0, f"grid=<{len(self.grid)} levels, {self.grid[0]:g} to {self.grid[-1]:g}>")
+        if not self.correct_bias:
+            shown.append("correct_bias=False")
+        return f"Wasserstein({', '.join(shown)})"
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        return -np.inf if self.lower is None else self.lower, np.inf if self.upper is None else self.upper
+
+    @property
+    def levels(self) -> Array:
+        """(M,) the quantile levels in use: `grid`, or the default midpoints."""
+        if self.grid is not None:
+            return self.grid
+        return _midpoints(self.shape[0] if self.shape else DEFAULT_LEVELS)
+
+    # ---- Into quantiles
+
+    def from_samples(self, samples: Any) -> Any:
+        """Quantiles of the distributions behind samples of any sizes, exactly as `by=` finds them.
+
+        The samples inform each other's corrections, so convert together all that you will compare.
+
+        Parameters
+        ----------
+        samples : sequence, Series, dict or groupby of n samples, or a table with one sample a row
+            Missing readings are left out.
+
+        Returns
+        -------
+        (n, M) array, or a DataFrame that keeps the rows' labels
+        """
+        groups, index = read_samples(samples)
+        with naming(index):
+            return self._labelled(self.estimate(groups)[0], index)
+
+    def from_densities(self, densities: Any, support: Any) -> Any:
+        """Quantiles of densities that are linear between the support points and 0 outside them.
+
+        Parameters
+        ----------
+        densities : (n, S) array
+            Need not integrate to 1.
+        support : (S,) or (n, S) increasing values
+
+        Returns
+        -------
+        (n, M) array, or a DataFrame that keeps the rows' labels
+        """
+        heights, edges = read_masses(densities, "densities", support, "support", 0)
+        sums, rises = heights[:, 1:] + heights[:, :-1], np.diff(heights, axis=1)
+        tilts = np.divide(rises, sums, out=np.zeros_like(sums), where=sums > 0)
+        quantiles = quantiles_of_cells(sums * np.diff(edges, axis=1), edges, self.levels, tilts)
+        return self._labelled(quantiles, row_labels(densities))
+
+    def from_histograms(self, counts: Any, edges: Any) -> Any:
+        """Quantiles of histograms, with each bin's count spread evenly over it.
+
+        Parameters
+        ----------
+        counts : (n, B) array of counts or shares
+        edges : (B + 1,) or (n, B + 1) increasing values
+
+        Returns
+        -------
+        (n, M) array, or a DataFrame that keeps the rows' labels
+        """
+        quantiles = quantiles_of_cells(*read_masses(counts, "counts", edges, "edges", 1), self.levels)
+        return self._labelled(quantiles, row_labels(counts))
+
+    def _labelled(self, quantiles: Array, index: pd.Index | None) -> Any:
+        return labelled(quantiles, index, self.levels.round(12))
+
+    def estimate(self, groups: Grouped) -> tuple[Array, tuple[str, ...]]:
+        # It loads scipy.special, which a model of given quantiles does not need.
+        from frechetreg.spaces.distributions.quantile_correction import true_quantiles
+
+        if not self.correct_bias:
+            return super().estimate(groups)
+        return true_quantiles(groups, self._checked, self.levels, self._bounds)
+
+    def from_groups(self, groups: Groups) -> Array:
+        return empirical_quantiles(self._checked(groups), self.levels)
+
+    def _checked(self, groups: Groups) -> Groups:
+        if groups.readings.shape[1] != 1:
+            raise InputError(
+                f"{self!r} builds each distribution from one column of readings, not "
+                f"{groups.readings.shape[1]}. Use one column, or space='gaussian' for several."
+            )
+        if self.lower is not None or self.upper is not None:
+            ends = (end.reduceat(groups.readings, groups.starts) for end in (np.minimum, np.maximum))
+            self._validated(np.hstack(list(ends)))
+        return groups
+
+    # ---- Out of quantiles
+
+    def to_cdfs(self, quantiles: Any, support: Any) -> Any:
+        """Distribution functions at the values `support`. Tied quantiles are a jump.
+
+        Parameters
+        ----------
+        quantiles : (n, M) or (M,) array
+            A row of NaN, as `predict` gives for incomplete input, stays NaN.
+        support : (S,) increasing values
+
+        Returns
+        -------
+        (n, S) or (S,) array, or a DataFrame or Series that keeps the labels
+        """
+        support = read_increasing(support, "support", 1)
+        return _like(quantiles, self._cdfs(quantiles, support), support)
+
+    def to_densities(self, quantiles: Any, support: Any) -> Any:
+        """Densities at the values `support`, each the average over the cell round that value.
+
+        The trapezoid rule on `support` therefore gives exactly the probability between its ends, and a
+        point mass shows as a spike of the right area.
+
+        Parameters
+        ----------
+        quantiles : (n, M) or (M,) array
+        support : (S,) increasing values
+
+        Returns
+        -------
+        (n, S) or (S,) array, or a DataFrame or Series that keeps the labels
+        """
+        support = read_increasing(support, "support", 2)
+        # Starting just below the first value counts a point mass that sits on it.
+        edges = cell_edges(support, np.nextafter(support[0], -np.inf), support[-1])
+        return _like(quantiles, np.diff(self._cdfs(quantiles, edges)) / np.diff(edges), support)
+
+    def _cdfs(self, quantiles: Any, values: Array) -> Array:
+        batch, single = self.as_batch(quantiles)
+        space, entries = self.read(batch, list(getattr(quantiles, "columns", ())))
+        check_size("The result", (len(entries), len(values)), "Use fewer rows or support points.")
+        absent: Any = np.isnan(entries).all(axis=1)
+        entries = np.where(absent[:, None], np.clip(0, *self._bounds), entries)
+        with naming(row_labels(quantiles)):
+            refuse_nonfinite(entries, "A quantile")
+            entries = space._validated(entries)
+        cdfs = cdf_values(*with_tails(entries, space.levels, *self._bounds), values)
+        cdfs[absent] = np.nan
+        return cdfs[0] if single else cdfs
+
+    def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
+        """Values (S,), the density (S,) of a (P,) fit there, and its (P, S) derivative in the coordinates.
+
+        By default the values span the central 90% of the fit. The density is that of `to_densities` for a
+        smooth fit, and a smoothed version of it for a fit that carries the noise of empirical quantiles.
+        """
+        values = None if support is None else read_increasing(support, "support", 1)
+        quantiles = self.decode(anchor[None].copy())[0]
+        values, density, jacobian = linearised_density(quantiles, self.levels, self._bounds, values)
+        return values, density, jacobian / np.reshape(self.coordinate_scale(), (-1, 1))
+
+    def density_blur(self, anchor: Array, values: Array) -> Array:
+        return blur_allowance(self.decode(anchor[None].copy())[0], self.levels, values)
+
+    # ---- The space
+
+    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        space, entries = super().read(objects, labels)
+        if self.grid is None and entries.shape[1] == 1:
+            raise InputError(
+                "The response has one column, which is no distribution. For readings, name their groups with "
+                "by=; for quantiles, give a column for each level."
+            )
+        if self.grid is None:
+            space._cells = _default_cells(entries.shape[1])
+        elif len(self.grid) != entries.shape[1]:
+            raise InputError(
+                f"The response has {entries.shape[1]} columns, but grid has {len(self.grid)} levels. "
+                "Give one quantile for each level, or use by= or from_samples() for raw readings."
+            )
+        return space, entries
+
+    def encode(self, entries: Array) -> Array:
+        return self._validated(entries) * self.coordinate_scale()
+
+    def _validated(self, quantiles: Array) -> Array:
+        """The quantiles, or a copy with departures at rounding level repaired."""
+        lower, upper = self._bounds
+        suspect = (quantiles[:, 0] < lower) | (quantiles[:, -1] > upper)
+        suspect[decreasing_rows(quantiles)] = True
+        if not suspect.any():
+            return quantiles
+        rows, repaired = quantiles[suspect], quantiles.copy(order="K")
+        rising, slack = np.maximum.accumulate(rows, axis=1), rounding_slack(rows)
+        # A row that should be all zeros has no scale of its own.
+        slack += 1e-13 * np.quantile(quantiles[:, -1] - quantiles[:, 0], 0.5, method="lower").clip(0)
+        bound_remedy = "Correct the data or widen the bound."
+        for excess, problem, remedy in (
+            (rising - rows, "The quantiles decrease", self._order_remedy(quantiles)),
+            (lower - rows, f"A quantile is below lower={lower:g}", bound_remedy),
+            (rows - upper, f"A quantile is above upper={upper:g}", bound_remedy),
+        ):
+            if (invalid := (excess > slack).any(axis=1)).any():
+                raise RowError(np.flatnonzero(suspect)[invalid], problem, remedy)
+        repaired[suspect] = rising.clip(lower, upper)
+        return repaired
+
+    def _order_remedy(self, quantiles: Array) -> str:
+        if misplaced := misplaced_labels(self.labels or ()):
+            return f"Put the columns in order of level: {misplaced}."
+        if len(quantiles) > 2 and (quantiles[1:] >= quantiles[:-1]).all():
+            return "Every column rises, so the table may be on its side: give one row for each distribution."
+        return (
+            "Put the columns in order of level. For raw readings use by= or from_samples(), and for counts "
+            "from_histograms()."
+        )
+
+    def coordinate_scale(self) -> Array | float:
+        return (self._cells or _default_cells(DEFAULT_LEVELS))[0]
+
+    def from_coordinates(self, points: Array) -> Array:
+        return points / self.coordinate_scale()
+
+    def decode(self, anchors: Array) -> Array:
+        anchors *= 1 / self.coordinate_scale()
+        return self._nearest(anchors)
+
+    def project(self, anchors: Array) -> Array:
+        points = self._nearest(self.from_coordinates(anchors))
+        points *= self.coordinate_scale()
+        return points
+
+    def _nearest(self, curves: Array) -> Array:
+        return project_rows(curves, self._cells and self._cells[1], *self._bounds)
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        return self.from_coordinates(tangents)
+
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        centre = self.from_coordinates(anchors)
+        unknown = ~np.isfinite(half_width).all(axis=1)
+        edges = centre - half_width, centre + half_width
+        for edge in edges:
+            edge[~unknown] = self._nearest(edge[~unknown])
+            edge.clip(*self._bounds, out=edge)
+        return edges
+
+    def entry_names(self) -> list[Hashable]:
+        return list(self.labels or self.levels.round(12).tolist())
+
+    def featured_entries(self, limit: int) -> Array:
+        if len(self.levels) <= limit:
+            return np.arange(len(self.levels))
+        count = min(limit, 9)
+        targets = np.array([0.1, 0.25, 0.5, 0.75, 0.9]) if count == 5 else np.linspace(0.1, 0.9, count)
+        distances = np.abs(self.levels - (0.5 if count == 1 else targets[:, None]))
+        return np.unique(np.atleast_2d(distances).round(12).argmin(axis=1))
+
+    def describe(self) -> str:
+        return (
+            f"Entries are quantiles at {len(self.levels)} levels; a coefficient is the change in that "
+            "quantile, in the data's units, before the fit is made nondecreasing."
+        )
+
+
+def _like(quantiles: Any, values: Array, support: Array) -> Any:
+    """Values on the support, labelled if the quantiles were."""
+    if isinstance(quantiles, pd.Series):
+        return pd.Series(values, support, name=quantiles.name)
+    return labelled(values, row_labels(quantiles), support)
+
+
+def _midpoints(count: int) -> Array:
+    return (np.arange(count) + 0.5) / count
+
+
+def _cells(levels: Array) -> tuple[Array | float, Array | None]:
+    """Roots of the cells' widths, and the widths; one number and None if they are all alike."""
+    widths = np.diff(cell_edges(levels, 0, 1))
+    return _default_cells(len(levels)) if np.ptp(widths) < 1e-15 else (np.sqrt(widths), widths)
+
+
+def _default_cells(count: int) -> tuple[float, None]:
+    return count**-0.5, None

@@ -1,0 +1,1 @@
+"""Covariances, correlations, normal distributions and networks."""

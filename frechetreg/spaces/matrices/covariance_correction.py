@@ -1,0 +1,117 @@
+"""Each group's true covariance or correlation matrix, free of the bias from its number of readings.
+
+A metric brings the correction for normal readings. Heavy tails and time order are measured in the data.
+docs/readings.md has the method and its study.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.readings import Grouped, Groups
+from frechetreg.core.time_order import Windows, autocorrelations, describe_time_order
+from frechetreg.spaces.matrices.algebra import (
+    SINGULAR,
+    as_matrices,
+    as_rows,
+    centre,
+    diagonals,
+    matrix_function,
+    standardised,
+    symmetrised,
+)
+
+#: The series for −log(1 − u) stops here, so that a reading with u = 1 has a bounded effect.
+TERMS = 8
+
+
+def true_moments(space: Any, groups: Grouped) -> tuple[Array, Array, tuple[str, ...]]:
+    """(G, d) means, (G, d, d) objects of the space, and a note if the readings are in time order."""
+    means, objects, correlations = groups.by_group(partial(_independent, space))
+    if notes := describe_time_order(correlations, groups.sizes):
+        objects = _allow_for_time(space, objects, groups, ~np.isnan(correlations[:, 0]))
+    return means, objects, notes
+
+
+def _independent(space: Any, groups: Groups) -> tuple[Array, Array, Array]:
+    means, covariances = space.usable_moments(groups)
+    for members, readings in groups.by_size():
+        covariances[members] = _unbiased(space, readings - means[members, None], covariances[members])
+    return means, covariances, autocorrelations(groups)
+
+
+def _unbiased(space: Any, centred: Array, covariances: Array) -> Array:
+    """Objects for (g, size, d) independent readings and their sample covariances."""
+    dof, varying = centred.shape[1] - 1, _varying(covariances)
+    if space.exponent != 1:
+        whiteners, roots = _whitening(covariances)
+        excess = _tail_excess(centred @ whiteners / dof**0.5, np.asarray(whiteners.any(axis=1)))
+        # Noise lowers the power α of a variance by 1 − α times as much as it does the logarithm.
+        roots = roots @ matrix_function((1 - space.exponent) * excess / 2, np.exp)
+        covariances = symmetrised(roots @ roots.mT)
+    return space.unbiased(covariances, dof) * varying
+
+
+def _varying(covariances: Array) -> Array:
+    """False in the rows and columns of constant variables, where rounding must not leave a trace."""
+    positive = diagonals(covariances) > 0
+    return positive[:, :, None] & positive[:, None, :]
+
+
+def _whitening(covariances: Array) -> tuple[Array, Array]:
+    """W and F with WᵀSW = I and FFᵀ = S. Their columns are 0 for directions without variance."""
+    correlations, sds = standardised(covariances)
+    diagonals(correlations)[:] = sds > 0
+    values, vectors = np.linalg.eigh(correlations)
+    roots = vectors * np.sqrt(values * (values > SINGULAR))[..., None, :]
+    inverse_sds = np.divide(1, sds, np.zeros_like(sds), where=sds > 0)
+    return roots / values.clip(SINGULAR)[..., None, :] * inverse_sds[..., None], roots * sds[..., None]
+
+
+def _tail_excess(whitened: Array, spanned: Array) -> Array:
+    """(g, d, d) how much more log S falls short than it would for normal readings, in whitened coordinates.
+
+    Leaving out a reading z of leverage u adds zzᵀ log(1 − u)/u to log S, so the jackknife has a closed form.
+    Its mean for normal readings, whose leverages follow a beta law, is taken off.
+    """
+    size, orders = whitened.shape[1], np.arange(TERMS)
+    leverages = squared_norms(whitened) * size / (size - 1)
+    weights = np.polynomial.polynomial.polyval(leverages, (orders > 0) / (orders + 1))
+    excess = (whitened.mT * weights[:, None]) @ whitened
+    rank = spanned.sum(axis=1, keepdims=True)
+    moments = np.cumprod((rank + 2 * orders[1:]) / (size - 1 + 2 * orders[1:]), axis=1)
+    diagonals(excess)[:] -= (moments @ (1 / (orders[1:] + 1)))[:, None] * spanned
+    return excess
+
+
+def _allow_for_time(space: Any, objects: Array, groups: Grouped, in_order: Array) -> Array:
+    """Each matrix S as BSBᵀ, where B takes the mean over windows of its size to that over endless ones."""
+    pooled = objects.mean(axis=0)
+    anchor, side = space.encode(as_rows(pooled[None])), len(pooled)
+
+    def mean_tangents(windows: Array) -> Array:
+        readings = windows.reshape(-1, *windows.shape[2:])
+        covariances = centre(readings)[1]
+        # Tied readings can spoil a window of a sound group.
+        usable = ~space.unusable(covariances)
+        found = np.tile(pooled, (len(readings), 1, 1))
+        found[usable] = _unbiased(space, readings[usable], covariances[usable])
+        tangents = space.log(anchor, space.encode(as_rows(found))[None])[0]
+        return tangents.reshape(*windows.shape[:2], -1).mean(axis=1)
+
+    windows = Windows.measure(groups, in_order, mean_tangents, space.fewest_readings(side) + 2)
+    if windows is None:
+        return objects
+    whitener, root = (part[0] for part in _whitening(pooled[None]))
+
+    def logs(tangents: Array) -> Array:
+        points = anchor + tangents if space.flat else space.exp(anchor, tangents[None])[0]
+        whitened = whitener.T @ as_matrices(space.decode(points)) @ whitener
+        return matrix_function(symmetrised(whitened), lambda values: np.log(values.clip(1e-3)))
+
+    sizes, which = np.unique(groups.sizes, return_inverse=True)
+    gains = np.tensordot(windows.shortfalls(sizes), logs(windows.longer) - logs(windows.shorter), 1)
+    maps = (np.eye(side) + root @ matrix_function(gains / 2, np.expm1) @ whitener.T)[which]
+    return space.from_covariances(symmetrised(maps @ objects @ maps.mT) * _varying(objects))

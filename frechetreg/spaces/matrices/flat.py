@@ -1,0 +1,271 @@
+"""Covariance matrices under the metrics that are Euclidean after a transform."""
+
+from collections.abc import Hashable
+from typing import ClassVar
+
+import numpy as np
+
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.exceptions import UnavailableError, refuse_rows
+from frechetreg.spaces.base import FlatSpace
+from frechetreg.spaces.matrices.algebra import (
+    SINGULAR,
+    as_matrices,
+    as_rows,
+    check_definite,
+    check_semidefinite,
+    check_symmetric,
+    diagonals,
+    divided_differences,
+    from_eigen,
+    function_derivative,
+    keep_definite,
+    matrix_function,
+    matrix_log,
+    matrix_power,
+    standardised,
+    symmetrised,
+    try_cholesky,
+)
+from frechetreg.spaces.matrices.base import MatrixSpace
+from frechetreg.spaces.matrices.eigen import GRADED, eigen, is_graded, resolved_eigen
+
+#: A fitted log variance must stay within this distance of 0 for doubles to hold the matrix.
+LARGEST_LOG = 690
+
+
+def nearest_semidefinite(anchors: Array) -> Array:
+    """(k, d²) rows with their negative eigenvalues set to 0, in a new array."""
+    matrices = symmetrised(as_matrices(anchors))
+    if try_cholesky(matrices) is None:
+        values, vectors = eigen(matrices)
+        outside = values[:, 0] < 0
+        matrices[outside] = from_eigen(np.maximum(values[outside], 0), vectors[outside])
+    return as_rows(matrices)
+
+
+class Frobenius(MatrixSpace, FlatSpace):
+    """Distance between the matrices themselves."""
+
+    linear = True
+
+    def encode(self, entries: Array) -> Array:
+        return as_rows(self.validated(entries)).copy()
+
+    def project(self, anchors: Array) -> Array:
+        return nearest_semidefinite(anchors)
+
+    def from_coordinates(self, points: Array) -> Array:
+        return points
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        return tangents
+
+    def describe(self) -> str:
+        return "Entries are covariances, and a coefficient is the change in one of them."
+
+
+class Power(MatrixSpace, FlatSpace):
+    """Distance between the matrices raised to the power `alpha`."""
+
+    alpha: float
+
+    def encode(self, entries: Array) -> Array:
+        matrices = self.validated(entries)
+        powers = matrix_power(matrices, self.alpha, as_saved=True)
+        # Above 1, the power of a small variance is swamped by that of its covariances with large ones.
+        if self.alpha > 1 and (graded := is_graded(powers)).any():
+            variances, back = diagonals(matrices), diagonals(matrix_function(powers, self._undo))
+            refuse_rows(
+                graded & ((np.abs(back - variances) > 1e-3 * variances) & (variances > 0)).any(axis=1),
+                f"The power {self.alpha:g} loses the smaller variables in rounding",
+                "Put the variables on comparable scales, or use alpha of at most 1.",
+            )
+        return as_rows(powers)
+
+    def project(self, anchors: Array) -> Array:
+        return nearest_semidefinite(anchors)
+
+    def from_coordinates(self, points: Array) -> Array:
+        return as_rows(matrix_function(as_matrices(points), self._undo))
+
+    def decode(self, anchors: Array) -> Array:
+        return as_rows(matrix_function(as_matrices(anchors), lambda values: self._undo(values.clip(0))))
+
+    def _undo(self, values: Array) -> Array:
+        """The inverse power, continued past 0 as an odd function for unprojected fits."""
+        return np.sign(values) * np.abs(values) ** (1 / self.alpha)
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        values, vectors = resolved_eigen(as_matrices(anchors))
+        sizes = np.abs(values)
+        # Above alpha = 1 the slope at 0 is infinite.
+        floor = 1e-16 * sizes.max(axis=1)[:, None, None] + 1e-150
+        differences = divided_differences(
+            values,
+            self._undo,
+            lambda middle: np.where(middle == 0, floor, np.abs(middle)) ** (1 / self.alpha - 1) / self.alpha,
+            sizes[:, :, None] + sizes[:, None, :],
+        )
+        return as_rows(function_derivative(vectors, differences, as_matrices(tangents)))
+
+    def coordinate_names(self) -> list[Hashable]:
+        return [f"S^{self.alpha:g}{name}" for name in self.entry_names()]
+
+    def describe(self) -> str:
+        return f"Entries are those of the matrix S; coefficients are for the matrix power S^{self.alpha:g}."
+
+
+class LogEuclidean(MatrixSpace, FlatSpace):
+    """Distance between the matrix logarithms."""
+
+    definite = True
+
+    def encode(self, entries: Array) -> Array:
+        matrices = check_symmetric(as_matrices(entries))
+        return as_rows(matrix_log(matrices, check_definite(matrices)))
+
+    def from_coordinates(self, points: Array) -> Array:
+        values, vectors = _eigen_of_logs(points)
+        matrices = from_eigen(_exp(values), vectors)
+        return as_rows(keep_definite(matrices, values[:, 0] - values[:, -1] < np.log(10 * SINGULAR)))
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        values, vectors = _eigen_of_logs(anchors)
+        differences = divided_differences(values, _exp, np.exp, 1)
+        return as_rows(function_derivative(vectors, differences, as_matrices(tangents)))
+
+    def coordinate_names(self) -> list[Hashable]:
+        return [f"logm(S){name}" for name in self.entry_names()]
+
+    def describe(self) -> str:
+        return "Entries are those of the matrix S; coefficients are for its matrix logarithm, logm(S)."
+
+
+class _Triangular(MatrixSpace, FlatSpace):
+    """Metrics on the lower factor L of S = LLᵀ. The zeros above its diagonal are coordinates too."""
+
+    #: What a coordinate on the diagonal is called.
+    diagonal_name: ClassVar[str] = "L"
+
+    def coordinate_names(self) -> list[Hashable]:
+        step = self.shape[0] + 1
+        return [
+            f"{'L' if j % step else self.diagonal_name}{name}" for j, name in enumerate(self.entry_names())
+        ]
+
+    def featured_coordinates(self, limit: int) -> Array:
+        columns, rows = np.divmod(self.featured_entries(limit), self.shape[0])
+        return rows * self.shape[0] + columns
+
+    def fewest_readings(self, width: int) -> int:
+        return width + 1
+
+
+class Cholesky(_Triangular):
+    """Distance between the Cholesky factors.
+
+    Where the average factor has a negative diagonal entry, the objective is least with that entry at 0
+    and every other entry as averaged. That factor belongs to no definite matrix, and its product can
+    have other factors, so `decode` stops just short of it, at a matrix whose own factor is that near.
+    """
+
+    def encode(self, entries: Array) -> Array:
+        matrices = check_symmetric(as_matrices(entries))
+        factors = try_cholesky(matrices)
+        return as_rows(_semidefinite_factors(matrices) if factors is None else factors)
+
+    def project(self, anchors: Array) -> Array:
+        factors = as_matrices(anchors).copy()
+        diagonals(factors)[:] = np.maximum(diagonals(factors), 0)
+        return as_rows(factors)
+
+    def decode(self, anchors: Array) -> Array:
+        factors = as_matrices(anchors)
+        negative = diagonals(factors) < 0
+        if negative.any():
+            whole = np.sqrt(squared_norms(factors))
+            diagonals(factors)[negative] = 0
+            # The smallest pivots that survive being added to the rest of their rows.
+            floor = np.maximum(1e-6 * np.sqrt(squared_norms(factors)), 1e-12 * whole)
+            diagonals(factors)[negative] = floor[negative]
+        return as_rows(_products(factors))
+
+    def from_coordinates(self, points: Array) -> Array:
+        return as_rows(_products(as_matrices(points)))
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        return _product_derivative(as_matrices(anchors), as_matrices(tangents))
+
+    def describe(self) -> str:
+        return "Entries are those of the matrix S; coefficients are for its lower Cholesky factor L."
+
+
+class LogCholesky(_Triangular):
+    """Distance between the Cholesky factors, with their diagonals on the log scale."""
+
+    definite = True
+    diagonal_name = "log L"
+
+    def encode(self, entries: Array) -> Array:
+        factors = check_definite(check_symmetric(as_matrices(entries)))
+        diagonals(factors)[:] = np.log(diagonals(factors))
+        return as_rows(factors)
+
+    def from_coordinates(self, points: Array) -> Array:
+        factors = self._factors(points)
+        matrices = _products(factors)
+        # The determinant of the correlation matrix bounds its least eigenvalue.
+        determinants = (diagonals(factors) ** 2 / diagonals(matrices)).prod(axis=1)
+        return as_rows(keep_definite(matrices, determinants < 10 * SINGULAR))
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        factors = self._factors(anchors)
+        slopes = np.ones_like(factors)
+        diagonals(slopes)[:] = diagonals(factors)
+        return _product_derivative(factors, as_matrices(tangents) * slopes[:, None])
+
+    def _factors(self, points: Array) -> Array:
+        factors = as_matrices(points).copy()
+        diagonals(factors)[:] = _exp(diagonals(factors), LARGEST_LOG / 2)
+        return factors
+
+    def describe(self) -> str:
+        return (
+            "Entries are those of the matrix S; coefficients are for its lower Cholesky factor L, "
+            "with the diagonal on the log scale."
+        )
+
+
+def _eigen_of_logs(points: Array) -> tuple[Array, Array]:
+    logs = as_matrices(points)
+    return eigen(logs, np.ptp(diagonals(logs), axis=1) > np.log(GRADED))
+
+
+def _exp(logs: Array, limit: float = LARGEST_LOG) -> Array:
+    if np.abs(logs).max(initial=0) > limit:
+        raise UnavailableError(
+            "A fitted variance is too large or too small for floating point. Predict nearer to the data, "
+            "and check that the predictors are in the units used for fitting."
+        )
+    return np.exp(logs)
+
+
+def _products(factors: Array) -> Array:
+    return factors @ factors.mT
+
+
+def _product_derivative(factors: Array, changes: Array) -> Array:
+    half = changes @ factors.mT.copy()[:, None]
+    return as_rows(half + half.mT)
+
+
+def _semidefinite_factors(matrices: Array) -> Array:
+    """Factors of matrices that may be singular: the limit as their variances are raised by a share → 0."""
+    check_semidefinite(matrices)
+    correlations, sds = standardised(matrices)
+    floor = 4 * matrices.shape[-1] * np.finfo(float).eps
+    values, vectors = np.linalg.eigh(correlations)
+    flat = values[:, 0] < floor
+    correlations[flat] = from_eigen(values[flat].clip(0) + floor, vectors[flat])
+    return sds[:, :, None] * np.linalg.cholesky(correlations)

@@ -1,0 +1,235 @@
+"""Linear algebra for every pair of k queries and n matrices, shared by the curved matrix metrics.
+
+Arrays have shape (k, n, d, d). For small d they are laid out with n last in memory, so that each
+arithmetic step runs along the points.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import combinations
+
+import numpy as np
+
+from frechetreg.core.arrays import Array, check_size, chunks
+from frechetreg.spaces.matrices.algebra import as_rows
+
+#: For each small side, the number of pairs from which rotating them all at once beats LAPACK.
+JACOBI_PAIRS = {1: 1, 2: 30, 3: 70, 4: 300}
+#: Up to this side the solver forms Hessians; beyond it, only their products.
+DENSE_SIDE = 4
+
+
+@cache
+def _triangle(side: int) -> tuple[Array, Array, Array]:
+    """The upper triangle's positions in a row of d², its cells' lengths, and each cell's place in it."""
+    rows, columns = np.triu_indices(side)
+    places = np.empty((side, side), dtype=int)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows * side + columns, np.where(rows == columns, 1, np.sqrt(2)), places
+
+
+def upper(matrices: Array) -> Array:
+    """(..., d(d+1)/2) upper triangles, in the order of `pack`."""
+    return as_rows(matrices).take(_triangle(matrices.shape[-1])[0], axis=-1)
+
+
+def pack(matrices: Array) -> Array:
+    """Orthonormal coordinates of the symmetric parts of (..., d, d) matrices."""
+    return upper(matrices + matrices.mT) * (_triangle(matrices.shape[-1])[1] / 2)
+
+
+def unpack(vectors: Array) -> Array:
+    """Symmetric matrices from their coordinates."""
+    _, lengths, places = _triangle(int((2 * vectors.shape[-1]) ** 0.5))
+    return (vectors / lengths).take(places, axis=-1)
+
+
+def congruent(vectors: Array, by: Array) -> Array:
+    """Coordinates of B X Bᵀ, for (k or 1, n, dim) coordinates of X and (k, d, d) matrices B."""
+    n, dim = vectors.shape[1:]
+    if n > dim and by.shape[-1] <= 2 * DENSE_SIDE:
+        return vectors @ congruent(np.eye(dim)[None], by)
+    return pack(by[:, None] @ unpack(vectors) @ by[:, None].mT)
+
+
+def summed_products(left: Array, right: Array) -> Array:
+    """(k, d, d) Σ_i left_i right_iᵀ."""
+    if left.strides[1] == left.itemsize:
+        return (left.transpose(0, 3, 2, 1) @ right.transpose(0, 3, 1, 2)).sum(axis=1)
+    return (left @ right.mT).sum(axis=1)
+
+
+def singular_pairs(left: Array, factors: Array) -> tuple[Array, Array, Array]:
+    """V, s and B L U, where A L = V diag(s) Uᵀ. Singular values come in no order.
+
+    `left` is (k, d, d) A, or (k, 2d, d) with A above B. `factors` is (k or 1, n, d, d) L.
+    """
+    k, (n, d) = len(left), factors.shape[1:3]
+    if k * n >= JACOBI_PAIRS.get(d, np.inf):
+        stacked = np.ascontiguousarray(factors.transpose(3, 0, 2, 1))
+        columns = np.empty((d, left.shape[1], k, n))
+        np.matmul(left, stacked, out=columns.transpose(0, 2, 1, 3))
+        squares = _orthogonalise(columns.reshape(d, -1, k * n)).reshape(d, k, n)
+        unsure = squares.min(axis=0) <= 1e-44 * squares.max(axis=0)
+        rotated, squares = columns.transpose(2, 3, 1, 0), squares.transpose(1, 2, 0)
+    else:
+        products = left[:, None] @ factors
+        squares, right = np.linalg.eigh(products[..., :d, :].mT @ products[..., :d, :])
+        # Squaring has cost the small singular values their digits.
+        unsure = squares[..., 0] <= 1e-5 * squares[..., -1]
+        rotated = products @ right
+    any_unsure = unsure.any()
+    if any_unsure:
+        squares[unsure] = 1
+    values = np.sqrt(squares)
+    vectors, carried = rotated[..., :d, :], rotated[..., d:, :]
+    vectors /= values[..., None, :]
+    if any_unsure:
+        query, point = np.nonzero(unsure)
+        products = left[query] @ factors[query % len(factors), point]
+        vectors[unsure], values[unsure], right = np.linalg.svd(products[:, :d])
+        carried[unsure] = products[:, d:] @ right.mT
+    return vectors, values, carried
+
+
+def _orthogonalise(columns: Array) -> Array:
+    """One-sided Jacobi, in place, on the first d rows of (d, rows, N) columns; their squared lengths."""
+    d = len(columns)
+    top = columns[:, :d]
+    if d == 3:
+        _split_off_one(columns)
+    squares = np.einsum("cri,cri->ci", top, top)
+    negligible = 1e-46 * squares.sum(axis=0)
+    every_pair = list(combinations(range(d), 2))
+    # Pairs found orthogonal since the last rotation.
+    sound = 0
+    for p, q in 15 * every_pair[::-1]:
+        if sound == len(every_pair):
+            break
+        a, b, inner = squares[p], squares[q], np.einsum("ri,ri->i", top[p], top[q])
+        inner_squared = inner * inner
+        if (inner_squared <= 1e-26 * (a + negligible) * (b + negligible)).all():
+            sound += 1
+            continue
+        gap = (b - a) / 2
+        tangent = inner / (gap + np.copysign(np.sqrt(gap * gap + inner_squared) + 1e-300, gap))
+        shear = tangent * columns[p]
+        columns[p] -= tangent * columns[q]
+        columns[q] += shear
+        pair = np.s_[p : q + 1 : q - p]
+        columns[pair] *= 1 / np.sqrt(1 + tangent * tangent)
+        np.einsum("cri,cri->ci", top[pair], top[pair], out=squares[pair])
+        sound = 0
+    return squares
+
+
+def _split_off_one(columns: Array) -> None:
+    """Reflect three columns so that the first is orthogonal to the others, by solving the cubic."""
+    gram = np.einsum("pri,qri->pqi", columns[:, :3], columns[:, :3])
+    diagonal = gram.reshape(9, -1)[::4]
+    diagonal -= diagonal.sum(axis=0) / 3
+    gram /= np.sqrt(np.einsum("pqi,pqi->i", gram, gram) / 6) + 1e-300
+    projector = np.einsum("pri,rqi->pqi", gram, gram)
+    half_determinant = np.einsum("pqi,pqi->i", projector, gram) / 6
+    # The eigenvalue furthest from the others, whose eigenvector is always well determined.
+    root = np.copysign(2 * np.cos(np.arccos(np.minimum(np.abs(half_determinant), 1)) / 3), half_determinant)
+    projector += root * gram
+    projector.reshape(9, -1)[::4] += root * root - 3
+    mirror = projector[0]
+    for row in (1, 2):
+        mirror += np.copysign(1, mirror[row]) * projector[row]
+    mirror[0] += np.copysign(np.sqrt(np.einsum("pi,pi->i", mirror, mirror)), mirror[0])
+    scaled = mirror * (2 / (np.einsum("pi,pi->i", mirror, mirror) + 1e-300))
+    columns -= scaled[:, None] * np.einsum("pi,pri->ri", mirror, columns)
+
+
+@cache
+def pairs(side: int) -> tuple[Array, Array]:
+    """Every pair of positions a < b."""
+    return np.triu_indices(side, 1)
+
+
+@cache
+def _packing(side: int) -> Array:
+    """(d², dim) the matrix of `pack`."""
+    return pack(np.eye(side**2).reshape(-1, side, side))
+
+
+@dataclass
+class Bend:
+    """How far a Hessian is from the identity, as a map on d × d matrices E.
+
+    With B = xᵀ E y, its quadratic form is the sum over points and `pairs` of c (B_ab − B_ba)² if `skew`,
+    and otherwise, for x = y and symmetric E, of 2c B_ab².
+    """
+
+    x: Array
+    y: Array
+    c: Array
+    skew: bool
+
+    @cached_property
+    def _square(self) -> Array:
+        """`c` as symmetric matrices with zero diagonals."""
+        (a, b), square = pairs(self.x.shape[-1]), np.zeros(self.x.shape, self.c.dtype)
+        square[..., a, b] = square[..., b, a] = self.c
+        return square
+
+    @cached_property
+    def _y_rows(self) -> Array:
+        return self.y.mT.reshape(len(self.y), -1, self.y.shape[-1])
+
+    def times(self, matrices: Array) -> Array:
+        """The map applied to (k, d, d) matrices."""
+        inner = (self._y_rows @ matrices.mT).reshape(self.x.shape) @ self.x
+        if self.skew:
+            inner = inner - inner.mT
+        inner *= self._square
+        return (inner @ self.x.mT).reshape(self._y_rows.shape).mT @ self._y_rows
+
+    def matrix(self, stretch: Array | None = None) -> Array:
+        """(k, dim, dim) the map in the coordinates of symmetric C, where E is (k, d, d) `stretch` ∘ C."""
+        k, _, d, _ = self.x.shape
+        whole = self._by_pairs() if d <= DENSE_SIDE else self._by_columns()
+        if stretch is not None:
+            whole *= as_rows(stretch)[:, :, None] * as_rows(stretch)[:, None]
+        if d <= DENSE_SIDE:
+            return _packing(d).T @ whole @ _packing(d)
+        return pack(pack(whole.reshape(k, d, d, d, d)).transpose(0, 3, 1, 2))
+
+    def _by_pairs(self) -> Array:
+        """(k, d², d²) as a sum of squares, at a cost of n d⁶."""
+        k, n, d, _ = self.x.shape
+        x, y, c = self.x.transpose(0, 2, 3, 1), self.y.transpose(0, 2, 3, 1), self.c.mT
+        whole, terms = np.zeros((k, d * d, d * d)), np.empty((k, d, d, n))
+        for pair, (a, b) in enumerate(zip(*pairs(d), strict=True)):
+            np.multiply(x[:, :, None, a], y[:, None, :, b], out=terms)
+            if self.skew:
+                terms -= x[:, :, None, b] * y[:, None, :, a]
+            rows = terms.reshape(k, d * d, n)
+            whole += (rows * c[:, pair, None]) @ rows.mT
+        return whole if self.skew else 2 * whole
+
+    def _by_columns(self) -> Array:
+        """The same at a cost of n d⁵, which is less for all but the smallest d."""
+        k, n, d, _ = self.x.shape
+        check_size("The Hessian", (k, d**2, d**2), "Use a flat metric, such as 'log_euclidean' or 'power'.")
+        whole = np.zeros((k, d, d, d, d))
+        for points in chunks(n, k * d**3):
+            x, y, c = (
+                part[:, points].transpose(0, 2, 3, 1).copy() for part in (self.x, self.y, self._square)
+            )
+            xx = x[:, :, None] * x[:, None]
+            yy = y[:, :, None] * y[:, None] if self.skew else xx
+            whole += _contract(xx, c, yy).transpose(0, 1, 3, 2, 4)
+            if self.skew:
+                xy = x[:, :, None] * y[:, None]
+                whole -= _contract(xy, c, xy).transpose(0, 1, 4, 3, 2)
+        return whole.reshape(k, d * d, d * d)
+
+
+def _contract(first: Array, c: Array, second: Array) -> Array:
+    """Σ_i Σ_ab first_pra c_ab second_qsb, indexed [query, p, r, q, s]."""
+    k, d = c.shape[:2]
+    weighted = np.einsum("kprai,kabi->kprbi", first, c).reshape(k, d * d, -1)
+    return (weighted @ second.reshape(k, d * d, -1).mT).reshape(k, d, d, d, d)

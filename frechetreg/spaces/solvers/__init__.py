@@ -1,0 +1,1 @@
+"""Minimisers for curved spaces and projections, which know no geometry."""
