@@ -12,7 +12,6 @@ from frechetreg.core.arrays import Array, check_size, is_dask, refuse_dask
 from frechetreg.core.rows import Block
 from frechetreg.core.wording import shortened
 from frechetreg.exceptions import UnavailableError, listing, warn
-from frechetreg.fitting.cross_validation import comparison
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.rule import MAX_PAIRS, Findings
@@ -21,6 +20,7 @@ from frechetreg.inference.sandwich import Sandwich
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.queries import Queries
 from frechetreg.report.protocol import TypicalFits
+from frechetreg.results.held_out import HeldOut
 from frechetreg.results.plots import Plots
 from frechetreg.results.prediction import Contrast, Prediction
 from frechetreg.results.residuals import residual_frame
@@ -55,7 +55,7 @@ _LINEAR_ONLY = [
 ]
 
 
-class Results(Plots):
+class Results(HeldOut, Plots):
     """A fitted Fréchet regression, by any estimator. Every quantity is computed on first use.
 
     An estimator's own attributes, such as a local fit's `bandwidth`, are here too.
@@ -314,33 +314,6 @@ class Results(Plots):
     def rsquared_adj(self) -> float:
         """R² corrected for the degrees of freedom; NaN for a fit that passes through every row."""
         return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid if self.df_resid > 1e-6 else np.nan
-
-    def cv_error(
-        self,
-        cv: Any = None,
-        groups: Any = None,
-        gap: int | None = None,
-        seed: Any = 0,
-        *,
-        retune: bool = True,
-    ) -> float:
-        """Mean squared distance from each response to a fit made without it: `compare_fits` for one fit.
-
-        Parameters
-        ----------
-        cv : int, scikit-learn splitter or (train, test) pairs of positions
-            By default, the fit's own, or ten folds.
-        groups : column name or array, optional
-            Rows to hold out together. By default, the fit's `groups`, or else its clusters.
-        gap : int, optional
-            Hold out consecutive rows, and leave this many unused on each side. By default, the fit's
-            `gap`, or else HAC's lags.
-        seed : int
-        retune : bool
-            Repeat in each fold any tuning that was cross-validated. False keeps this fit's, and flatters it.
-        """
-        folds = self.fit.folds.overridden(cv, self.data.labels(groups), gap, seed)
-        return float(comparison([self.fit], folds, retune)["cv_error"][0])
 
     def diagnostics(self) -> pd.DataFrame:
         """What `plot_diagnostics` draws: one line a row, with its fit, residual and standardised distance."""
