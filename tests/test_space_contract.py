@@ -177,6 +177,23 @@ def test_names_shapes_and_pickles(case):
     assert_array_equal(restored.decode(problem.anchors.copy()), space.decode(problem.anchors.copy()))
 
 
+def varying_once(values):
+    """The columns that vary, each once."""
+    return np.unique(values[:, np.ptp(values, axis=0) > 1e-12].round(12), axis=1)
+
+
+@numeric_spaces
+def test_distinct_entries_and_coordinates_leave_out_repeats_and_constants(case):
+    problem = Problem(case)
+    space, entries, points = problem.space, problem.entries, problem.points
+    assert_array_equal(varying_once(entries[:, space.distinct_entries()]), varying_once(entries))
+    assert len(space.distinct_entries()) == varying_once(entries).shape[1]
+    if space.flat:
+        chosen = points[:, space.distinct_coordinates()]
+        assert varying_once(chosen).shape == chosen.shape
+        assert np.linalg.matrix_rank(chosen - chosen[0]) == np.linalg.matrix_rank(points - points[0])
+
+
 @every_space
 def test_the_callers_data_and_space_are_left_alone(case):
     problem = Problem(case)

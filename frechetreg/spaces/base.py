@@ -273,6 +273,14 @@ class Space(ABC):
         sides = self.labels or range(self.shape[0])
         return [f"[{row}, {column}]" for row in sides for column in sides]
 
+    def distinct_entries(self) -> Array:
+        """Positions of the entries that are neither repeats nor fixed, such as an upper triangle."""
+        return np.arange(int(np.prod(self.shape)))
+
+    def distinct_coordinates(self) -> Array:
+        """In a flat space, the same for the coordinates, which are the columns of `params`."""
+        return self.distinct_entries()
+
     def featured_entries(self, limit: int) -> Array:
         """Positions of at most `limit` entries for a summary or a plot."""
         if self.object_ndim == 1:

@@ -132,6 +132,12 @@ class Product(Space):
     def coordinate_names(self) -> list[Hashable]:
         return _joined_names([part.coordinate_names() for part in self.parts])
 
+    def distinct_entries(self) -> Array:
+        return np.hstack([at.start + part.distinct_entries() for part, at in self._each(self._entries)])
+
+    def distinct_coordinates(self) -> Array:
+        return np.hstack([at.start + part.distinct_coordinates() for part, at in self._each(self._points)])
+
     def featured_entries(self, limit: int) -> Array:
         return _shared_out(
             [at.start + part.featured_entries(limit) for part, at in self._each(self._entries)], limit

@@ -35,6 +35,11 @@ def diagonals(matrices: Array) -> Array:
     return np.einsum("...ii->...i", matrices)
 
 
+def upper_triangle(side: int, diagonal: bool) -> Array:
+    """Positions among a matrix's entries, in the order of `numpy.triu_indices`."""
+    return np.flatnonzero(np.triu(np.ones((side, side)), 0 if diagonal else 1))
+
+
 def pair_entries(side: int, limit: int) -> Array:
     """Positions of at most `limit` entries above the diagonal, the first variables' first."""
     columns, rows = np.tril_indices(min(side, limit + 1), -1 if side > 1 else 0)

@@ -17,6 +17,7 @@ from frechetreg.spaces.matrices.algebra import (
     check_symmetric,
     group_moments,
     singular,
+    upper_triangle,
 )
 from frechetreg.spaces.matrices.covariance_correction import true_moments
 
@@ -40,6 +41,9 @@ class MatrixSpace(Space):
             "apply np.tanh first.",
         )
         return space, entries
+
+    def distinct_entries(self) -> Array:
+        return upper_triangle(self.shape[0], diagonal=True)
 
     def validated(self, entries: Array) -> Array:
         """(n, d, d) symmetric matrices, perhaps a view of the entries. Invalid ones are refused by row."""

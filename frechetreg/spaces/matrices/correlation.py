@@ -14,6 +14,7 @@ from frechetreg.spaces.matrices.algebra import (
     standardised,
     symmetrised,
     try_cholesky,
+    upper_triangle,
 )
 from frechetreg.spaces.matrices.base import MatrixSpace
 from frechetreg.spaces.matrices.flat import nearest_semidefinite
@@ -101,6 +102,9 @@ class Correlation(MatrixSpace, FlatSpace, name="correlation"):
         plain = self.from_covariances(covariances)
         raised = plain + plain * (1 - plain**2) / (2 * max(dof - 2, 1))
         return self.from_covariances(as_matrices(nearest_semidefinite(as_rows(raised))))
+
+    def distinct_entries(self) -> Array:
+        return upper_triangle(self.shape[0], diagonal=False)
 
     def featured_entries(self, limit: int) -> Array:
         return pair_entries(self.shape[0], limit)

@@ -154,6 +154,10 @@ class _Triangular(MatrixSpace, FlatSpace):
             f"{'L' if j % step else self.diagonal_name}{name}" for j, name in enumerate(self.entry_names())
         ]
 
+    def distinct_coordinates(self) -> Array:
+        columns, rows = np.divmod(self.distinct_entries(), self.shape[0])
+        return rows * self.shape[0] + columns
+
     def featured_coordinates(self, limit: int) -> Array:
         columns, rows = np.divmod(self.featured_entries(limit), self.shape[0])
         return rows * self.shape[0] + columns

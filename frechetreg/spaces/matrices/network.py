@@ -16,6 +16,7 @@ from frechetreg.spaces.matrices.algebra import (
     diagonals,
     pair_entries,
     symmetrised,
+    upper_triangle,
 )
 from frechetreg.spaces.rounding import absolute_slack
 from frechetreg.spaces.solvers.dual import State, solve_dual
@@ -90,6 +91,9 @@ class Network(FlatSpace, name="network"):
     def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         lower, upper = super().interval(anchors, half_width)
         return np.maximum(lower, 0), upper
+
+    def distinct_entries(self) -> Array:
+        return upper_triangle(self.shape[0], diagonal=False)
 
     def featured_entries(self, limit: int) -> Array:
         """Edges that occur come first, since most pairs in a sparse graph have nothing to show."""
