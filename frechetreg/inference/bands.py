@@ -35,17 +35,21 @@ class ErrorShape(NamedTuple):
     skew: Array
     kurtosis: Array
 
-    def critical_values(self, live: Array, df: Array, alpha: float, seed: int) -> Array:
-        """What the |t| of all `live` entries stay below with probability 1 − alpha, each on its own df."""
+    def critical_values(self, live: Array, df: Array, alpha: Any, seed: int) -> Array:
+        """What the |t| of all `live` entries stay below with probability 1 − alpha, each on its own df.
+
+        `alpha` is a number, or a column of them for a row of values each.
+        """
         variances = squared_norms(self.covariance.T) if self.is_root else self.covariance.diagonal()
         varies = live & (variances > 0)
         # Entries that show no noise can still miss, and nothing ties them to the others.
         quiet = np.count_nonzero(live) - np.count_nonzero(varies)
-        level = 1 / (_independent_tests(self._correlation_root(varies, variances), alpha, seed) + quiet or 1)
+        tests = _independent_tests(self._correlation_root(varies, variances), alpha, seed) + quiet
+        level = 1 / np.maximum(tests, 1)
         skew, kurtosis = (max(part[varies].mean(), 0) if varies.any() else 0 for part in self[2:])
         # Skewed errors fatten the far tails of t ratios. This is their Cornish–Fisher term (Hall 1992).
         square = scipy.special.ndtri(alpha * level / 2) ** 2
-        widening = skew / 18 * (square**2 + 2 * square - 3) - kurtosis / 12 * max(square - 3, 0)
+        widening = skew / 18 * (square**2 + 2 * square - 3) - kurtosis / 12 * np.maximum(square - 3, 0)
         widening = np.sqrt(square) * np.clip(widening, 0, MAX_WIDENING) * (1 - level)
         return widening - scipy.special.stdtrit(df, alpha * level / 2)
 
@@ -94,10 +98,10 @@ def _normals(draws: int, rank: int, seed: int) -> Array:
     return np.random.default_rng(seed).standard_normal((rank, draws), dtype=np.float32)
 
 
-def _independent_tests(root: Array, alpha: float, seed: int) -> float:
+def _independent_tests(root: Array, alpha: Any, seed: int) -> Any:
     """What alpha is divided by to give Gaussian errors with correlation rootᵀ root a joint level of alpha."""
     width = root.shape[1]
-    if width <= 1 or alpha * DRAWS < 20:
+    if width <= 1 or np.max(alpha) * DRAWS < 20:
         return width
     draws = DRAWS if DRAWS * root.size < COSTLY_DRAWS else DRAWS // 4
     normals, factor = _normals(draws, len(root), seed), root.T.astype(np.float32)
@@ -105,5 +109,5 @@ def _independent_tests(root: Array, alpha: float, seed: int) -> float:
     for part in chunks(draws, min(width, 256), BLOCK_CELLS):
         ratios = factor @ normals[:, part]
         largest[part] = np.abs(ratios, out=ratios).max(axis=0)
-    level = 2 * scipy.special.ndtr(-float(np.quantile(largest, 1 - alpha)))
-    return float(np.clip(alpha / level, 1, width))
+    level = 2 * scipy.special.ndtr(-np.quantile(largest, 1 - alpha))
+    return np.where(alpha * DRAWS < 20, width, np.clip(alpha / level, 1, width))

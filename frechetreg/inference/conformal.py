@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block
 from frechetreg.exceptions import warn
 from frechetreg.fitting.cross_validation import Pairs, held_out
 from frechetreg.fitting.fit import Fit
@@ -83,8 +84,8 @@ class PredictionBalls:
     ----------
     exog : the rows that were held out
     coefficients : of the log scale, on a constant and their `_features`
-    ratios : sorted
-    shares : of the case weights, up to and including each ratio
+    ratios : (n, c) sorted, for each of c measures of a miss
+    shares : (n, c) of the case weights, up to and including each ratio
     effective_n : (Σw)² / Σw², how many rows of equal weight the ratios are worth
     """
 
@@ -100,7 +101,12 @@ class PredictionBalls:
         for rows, squares in held_out(fit, pairs):
             # One distance a row: an average over folds would vary less than a new response's does.
             distances[rows] = np.sqrt(squares)
-        known, block = ~np.isnan(distances), fit.sample.block
+        return cls.of(fit.sample.block, pairs, distances, distances[:, None])
+
+    @classmethod
+    def of(cls, block: Block, pairs: Pairs, distances: Array, misses: Array) -> "PredictionBalls":
+        """For (n, c) misses that grow as the (n,) distances do, which are NaN for rows with no fit."""
+        known = ~np.isnan(distances)
         if not known.any():
             return cls(block.exog, np.empty(0), np.empty(0), np.empty(0), 0.0)
         exog, weights, distances = block.exog[known], block.raw_weights[known], distances[known]
@@ -110,12 +116,12 @@ class PredictionBalls:
             positions = known.cumsum() - 1
             pairs = [(positions[train[known[train]]], positions[test[known[test]]]) for train, test in pairs]
             coefficients, log_scales = _log_scale(features, distances, pairs)
-        ratios = distances / np.exp(log_scales)
-        order = np.argsort(ratios)
-        return cls(exog, coefficients, ratios[order], weights[order].cumsum(), 1 / (weights @ weights))
+        ratios = misses[known] / np.exp(log_scales)[:, None]
+        shares = weights[ratios.argsort(axis=0)].cumsum(axis=0)
+        return cls(exog, coefficients, np.sort(ratios, axis=0), shares, 1 / (weights @ weights))
 
     def radii(self, queries: Array, alpha: float) -> Array:
-        """(k,), infinite if there are too few rows for this level."""
+        """(k, c), infinite if there are too few rows for this level."""
         # The new response counts as one more row, and may be the furthest of all.
         needed = 1 / alpha - 1 - 1e-9
         if self.effective_n < needed:
@@ -127,7 +133,8 @@ class PredictionBalls:
                 f"{math.ceil(needed):,} held-out rows, and there are {rows}. "
                 "Give more rows, or a larger alpha."
             )
-            return np.full(len(queries), np.inf)
+            return np.full((len(queries), 1), np.inf)
         level = (1 - alpha) * (1 + 1 / self.effective_n) - 1e-9
         log_scales = self.coefficients[0] + _features(self.exog, queries) @ self.coefficients[1:]
-        return self.ratios[np.searchsorted(self.shares[:-1], level)] * np.exp(log_scales)
+        ranks = (self.shares[:-1] < level).sum(axis=0, keepdims=True)
+        return np.take_along_axis(self.ratios, ranks, axis=0) * np.exp(log_scales)[:, None]

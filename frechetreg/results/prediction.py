@@ -240,7 +240,7 @@ class Prediction(_Uncertain):
         balls = PredictionBalls.calibrate(
             fit, fit.folds.overridden(cv, self._results.data.labels(groups), gap, seed)
         )
-        return self._queries.spread(balls.radii(self._queries.exog, alpha))
+        return self._queries.spread(balls.radii(self._queries.exog, alpha)[:, 0])
 
 
 def _take(batch: Any, wanted: Array) -> Any:
