@@ -1,6 +1,6 @@
 """One variable, whatever container and dtype it came in."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -77,6 +77,20 @@ class Column:
             return values.astype(float, copy=False)
         return values.to_numpy(dtype=float, na_value=np.nan)
 
+    def for_code(self) -> Any:
+        """A private copy for users' code. Integers become floats, which do not overflow."""
+        values = self.values
+        if self.kind == "number":
+            numbers = np.array(self.numbers())
+            if numbers.ndim == 2 and self.labels is not None:
+                return pd.DataFrame(numbers, columns=list(self.labels), copy=False)
+            return pd.Series(numbers, name=self.name, copy=False) if numbers.ndim == 1 else numbers
+        if self.kind == "text":
+            values = np.asarray(values, dtype=object)
+        elif self.kind == "boolean" and not self.missing().any():
+            values = np.asarray(values, dtype=bool)
+        return pd.Series(values, name=self.name, copy=True)
+
     def factorize(self) -> tuple[Array, pd.Index]:
         """(n,) codes, -1 where missing, and the levels that occur, sorted or in their declared order."""
         if self.values.ndim > 1 or self.kind == "object":
@@ -115,6 +129,10 @@ class Column:
             )
         types = sorted({type(cell).__name__ for cell in cells})
         return f"{self.name!r} holds values of type {listing(types)}. Convert it to real numbers or text."
+
+
+#: Variables by name.
+Columns = Mapping[str, Column]
 
 
 def as_column(values: Any, name: str) -> Column:

@@ -10,7 +10,7 @@ import pandas as pd
 from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, listing, warn
 from frechetreg.inputs.categories import as_typed
-from frechetreg.inputs.columns import Column, as_column
+from frechetreg.inputs.columns import Column, Columns, as_column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.model_data import Predictors, Term
 from frechetreg.inputs.scans import stack
@@ -47,6 +47,16 @@ class MatrixPredictors(Predictors):
     @cached_property
     def terms(self) -> list[Term]:  # type: ignore[override]
         return [Term(name, (j,), frozenset([name])) for j, name in enumerate(self.names)]
+
+    @property
+    def variables(self) -> Columns:
+        return {name: Column(name, "number", self._exog[:, j]) for j, name in enumerate(self.names)}
+
+    def _variable(self, table: Table, name: str) -> Column:
+        return table.column(name)
+
+    def _coded(self, variables: Columns, n: int) -> Array:
+        return stack([variables[name].numbers() for name in self.names], n)
 
     def typical(self) -> dict[str, list[Any]]:
         return {name: typical_numbers(self._exog[:, j].copy()) for j, name in enumerate(self.names)}

@@ -2,17 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array
+from frechetreg.core.arrays import Array, refuse_nonfinite
 from frechetreg.core.readings import Grouped
 from frechetreg.core.rows import Rows
-from frechetreg.exceptions import InputError
+from frechetreg.exceptions import InputError, check_choice, refuse_rows
 from frechetreg.fitting.sample import Term
+from frechetreg.inputs.columns import Column, Columns
+from frechetreg.inputs.tables import Table
 from frechetreg.spaces import Space
 
 
@@ -22,6 +24,19 @@ class Predictors(ABC):
     #: A name for each of the m columns, the intercept left out.
     names: list[str]
     terms: list[Term]
+
+    @property
+    @abstractmethod
+    def variables(self) -> Columns:
+        """The training values from which the design was made."""
+
+    @abstractmethod
+    def _variable(self, table: Table, name: str) -> Column:
+        """A variable of new data, as the kind of thing that it was in training."""
+
+    @abstractmethod
+    def _coded(self, variables: Columns, n: int) -> Array:
+        """(n, m) design rows for complete values of the variables."""
 
     @abstractmethod
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
@@ -38,6 +53,30 @@ class Predictors(ABC):
     @abstractmethod
     def observed(self, name: str) -> tuple[Any, bool]:
         """A variable's training values, and whether the design takes any number between them."""
+
+    def counterfactual(self, values: dict[str, Any], rows: Rows) -> Rows:
+        """The training `rows`, with the design that they would have if these variables had these values.
+
+        A value holds for every row, or is a function of the variable's own values, such as `lambda x: x + h`.
+        A function must work row by row, as on Dask it sees one partition at a time.
+        """
+        block = rows.whole("A counterfactual design")
+        return replace(block, exog=self._design_if(values, self.variables, len(block)))
+
+    def _design_if(self, values: dict[str, Any], variables: Columns, n: int) -> Array:
+        changed = {}
+        for name, value in values.items():
+            check_choice("variable", name, variables)
+            new = value(variables[name].for_code()) if callable(value) else [value]
+            column = self._variable(Table({name: new}), name)
+            changed[name] = column if callable(value) else column.take(np.zeros(n, dtype=int))
+            if len(changed[name]) != n:
+                raise InputError(f"The function for {name!r} must give one value for each of its {n:,} rows.")
+            lost = changed[name].missing() & ~variables[name].missing()
+            refuse_rows(lost, f"The new value of {name!r} is missing", "Give it one.")
+        exog = self._coded({**variables, **changed}, n)
+        refuse_nonfinite(exog, "A predictor")
+        return exog
 
     def for_shrinkage(self) -> "Predictors":
         """For a fit that gives a constant column no effect, and so can predict where that column differs."""

@@ -95,6 +95,13 @@ class PartitionedMatrixPredictors(MatrixPredictors):
         super().__init__(rows.example.block.exog, given, constant)
         self._rows = rows
 
+    def counterfactual(self, values: dict[str, Any], rows: Any) -> Any:
+        def design(piece: Any) -> Array:
+            variables = MatrixPredictors(piece.block.exog, self._given, self._constant).variables
+            return self._design_if(values, variables, len(piece.block))
+
+        return rows.with_exog(design)
+
     def typical(self) -> dict[str, list[Any]]:
         moments = self._rows.reduce(lambda block: Moments.of(block.exog), Moments.join)
         return {name: own.typical() for name, own in zip(self.names, moments.columns(), strict=True)}

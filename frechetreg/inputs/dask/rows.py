@@ -109,6 +109,8 @@ class PartitionedRows(Rows, StaysBehind):
         return replace(self, chosen=chosen, known=known)
 
     def with_clusters(self, labels: RowValues) -> "PartitionedRows":
+        labels = replace(labels, read=self.read)
+
         def count(part: Part) -> tuple[int, Array]:
             own = labels.of(part, labels.read(part))
             return len(own), pd.unique(own)
@@ -118,6 +120,15 @@ class PartitionedRows(Rows, StaysBehind):
         example = _clustered(self.example, np.zeros(len(self.example.block), dtype=np.intp))
         sizes = np.array([answer[0] if answer else 0 for answer in answers])
         return PartitionedRows(labels.partitions, partial(labels.read_as_clusters, levels), sizes, example)
+
+    def with_exog(self, design: Callable[[Piece], Array]) -> "PartitionedRows":
+        """The same rows with the predictors that `design` makes of each partition."""
+        read = self.read
+
+        def changed(piece: Piece) -> Piece:
+            return piece._replace(block=replace(piece.block, exog=design(piece)))
+
+        return replace(self, read=lambda part: changed(read(part)), example=changed(self.example), known=None)
 
     def whole(self, purpose: str) -> Block:
         raise needs_memory(purpose)

@@ -34,6 +34,14 @@ class PartitionedFormulaPredictors(FormulaPredictors):
         super().__init__(design, columns, exog)
         self._partitions, self._complete = partitions, complete
 
+    def counterfactual(self, values: dict[str, Any], rows: Any) -> Any:
+        def design(piece: Any) -> Array:
+            table, kept = piece.align.table, piece.align.kept
+            variables = {name: table.column(name).take(kept) for name in self._templates}
+            return self._design_if(values, variables, len(piece.block))
+
+        return rows.with_exog(design)
+
     def typical(self) -> dict[str, list[Any]]:
         """In one pass, and another for variables whose typical values must be ones that occur."""
         typical: dict[str, list[Any]] = {name: [None] for name in self._templates}

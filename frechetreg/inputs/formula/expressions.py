@@ -1,7 +1,7 @@
 """Operands of a formula, which learn what they need from the training rows and apply it to any others."""
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -13,15 +13,13 @@ from frechetreg.core.arrays import refuse_nonfinite
 from frechetreg.core.mistakes import censoring, refuse_sideways
 from frechetreg.exceptions import FormulaError, FrechetError, refuse_rows
 from frechetreg.inputs.categories import as_typed
-from frechetreg.inputs.columns import Column, as_column
+from frechetreg.inputs.columns import Column, Columns, as_column
 from frechetreg.inputs.formula.formulaic_internals import State, run, unwrap
 from frechetreg.inputs.formula.rewriting import Rewriter, is_summary
 from frechetreg.inputs.formula.scope import BUILT_IN, Namespace
 from frechetreg.inputs.formula.syntax import Source, hidden, parse_code, revealed
 from frechetreg.inputs.scans import all_finite, any_in_row, stack
 from frechetreg.inputs.tables import length
-
-Columns = Mapping[str, Column]
 
 
 class NotLearned(FormulaError):
@@ -162,7 +160,7 @@ class Expression:
             return run(function, learned.setdefault(slot, {}), learn, data, *args, **kwargs)
 
         names = {name: BUILT_IN[name] for name in self._built_in} | self._captured
-        names |= {hidden(name): _for_code(columns[name]) for name in self.variables if name in columns}
+        names |= {hidden(name): columns[name].for_code() for name in self.variables if name in columns}
         names |= {"_summary_": summary, "_stateful_": stateful, "_counted_": _counted, "_typed_": as_typed}
         try:
             with np.errstate(all="ignore"):
@@ -196,18 +194,3 @@ def _compiled(code: str) -> CodeType:
 def _counted(value: Any) -> Any:
     """Booleans as 0 and 1, since NumPy would add them as a logical or."""
     return value.astype(float) if pd.api.types.is_bool_dtype(getattr(value, "dtype", float)) else value
-
-
-def _for_code(column: Column) -> Any:
-    """A private copy for user code. Integers become floats, which do not overflow."""
-    values = column.values
-    if column.kind == "number":
-        numbers = np.array(column.numbers())
-        if numbers.ndim == 2 and column.labels is not None:
-            return pd.DataFrame(numbers, columns=list(column.labels), copy=False)
-        return pd.Series(numbers, name=column.name, copy=False) if numbers.ndim == 1 else numbers
-    if column.kind == "text":
-        values = np.asarray(values, dtype=object)
-    elif column.kind == "boolean" and not column.missing().any():
-        values = np.asarray(values, dtype=bool)
-    return pd.Series(values, name=column.name, copy=True)

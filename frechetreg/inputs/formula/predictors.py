@@ -47,6 +47,16 @@ class FormulaPredictors(Predictors):
             for name, template in self._templates.items()
         }
 
+    @property
+    def variables(self) -> Columns:
+        return {
+            name: Column(name, "number", self._exog[:, kept]) if isinstance(kept, int) else kept
+            for name, kept in self._training.items()
+        }
+
+    def _coded(self, variables: Columns, n: int) -> Array:
+        return self._design.apply(variables, n)
+
     def typical(self) -> dict[str, list[Any]]:
         return {name: self._typical(name, kept) for name, kept in self._training.items()}
 
@@ -66,7 +76,7 @@ class FormulaPredictors(Predictors):
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
         design = self._design
         table = new_table(new, design.variables)
-        columns = {name: self._read(table, name) for name in design.variables}
+        columns = {name: self._variable(table, name) for name in design.variables}
         selection = Selection(table.n, table.index, "drop")
         selection.require([columns[name] for name in design.required])
         kept, n = selection.kept, table.n - selection.n_dropped
@@ -80,8 +90,7 @@ class FormulaPredictors(Predictors):
             exog[kept] = rows
         return exog, table.labels
 
-    def _read(self, table: Table, name: str) -> Column:
-        """A variable of the new data, as the kind of thing that it was in training."""
+    def _variable(self, table: Table, name: str) -> Column:
         template = self._templates[name]
         if name not in table and template.labels and all(str(label) in table for label in template.labels):
             parts = [table.column(str(label)).numbers() for label in template.labels]
