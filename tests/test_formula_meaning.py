@@ -41,7 +41,7 @@ def test_what_is_no_linear_equation_is_refused(text):
 
 def test_ns_is_that_of_r_where_x_has_ties(reference):
     r = reference("natural_splines")
-    for term, basis in r["bases"].items():
+    for term, basis in r["expected"].items():
         model = fr.frechet_ols(f"y ~ {term}", {"x": r["x"], "y": np.arange(len(r["x"]))})
         assert_allclose(model.data.predictors.transform({"x": r["new"]})[0], basis, atol=1e-12, err_msg=term)
 
