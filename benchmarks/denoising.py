@@ -1,54 +1,29 @@
-"""`fit_regularized()` with default settings against fit(), RidgeCV and cross-validated PLS.
+"""`fit_regularized()` with default settings against fit() and other shrinkage estimators.
 
     python benchmarks/denoising.py [--runs 30]
 
 Each cell is the rival's mean error over ours, so above 1 is in our favour. In simulations the error is the
-squared distance to the true mean on fresh rows; on real data it is the whole test error.
+squared distance to the true mean on fresh rows; on real data it is the whole test error. A cell is bold where
+the rival's error is over 10% below ours.
 """
 
 import argparse
-import warnings
 
 import denoising_designs as designs
+import denoising_rivals as rivals
 import numpy as np
-from sklearn.cross_decomposition import PLSRegression
-from sklearn.linear_model import LinearRegression, RidgeCV
-from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from scipy.stats import gmean
 
 import frechetreg as fr
 
-ALPHAS = np.logspace(-6, 6, 49)
-MAX_COMPONENTS = 20
 WEATHER = "precip + visibility + wind_speed + temp + weekend + season"
-
-
-def pls_path(x, y, fresh, count):
-    """(count, k, q) predictions with 1, 2, ... components, which one fit gives since they are nested."""
-    with warnings.catch_warnings(action="ignore"):
-        pls = PLSRegression(count).fit(x, y)
-    steps = pls.transform(fresh).T[:, :, None] * pls.y_loadings_.T[:, None]
-    return y.mean(axis=0) + steps.cumsum(axis=0) * y.std(axis=0, ddof=1)
-
-
-def pls(x, y, fresh):
-    folds = list(KFold(10, shuffle=True, random_state=0).split(x))
-    count = min(MAX_COMPONENTS, np.linalg.matrix_rank(x - x.mean(axis=0)), len(folds[0][0]) - 1)
-    errors = sum(np.square(pls_path(x[a], y[a], x[b], count) - y[b]).sum(axis=(1, 2)) for a, b in folds)
-    return pls_path(x, y, fresh, errors.argmin() + 1)[-1]
-
-
-def by_sklearn(*steps):
-    return lambda x, y, fresh: make_pipeline(*steps).fit(x, y).predict(fresh).reshape(len(fresh), -1)
-
-
-#: Least squares is what fit() gives; with more predictors than rows, its minimum-norm answer stands in.
 RIVALS = {
-    "`fit()`": by_sklearn(LinearRegression(tol=1e-12)),
-    "RidgeCV": by_sklearn(RidgeCV(ALPHAS)),
-    "RidgeCV, scaled": by_sklearn(StandardScaler(), RidgeCV(ALPHAS)),
-    "PLS": pls,
+    "`fit()`": rivals.least_squares,
+    "Ridge, raw": rivals.ridge,
+    "Ridge": rivals.scaled_ridge,
+    "Reduced-rank ridge": rivals.reduced_rank_ridge,
+    "PLS": rivals.pls,
+    "Multi-task lasso": rivals.multitask_lasso,
 }
 
 
@@ -60,26 +35,31 @@ def errors(x, y, fresh, truth):
     return [np.square(fit(x, y, fresh) - truth).sum(axis=1).mean() for fit in (ours, *RIVALS.values())]
 
 
+def arrays(formula, frame):
+    """A formula's predictors, without the intercept, and its responses."""
+    model = fr.frechet_ols(formula, frame)
+    return model.exog[:, 1:], np.asarray(model.endog)
+
+
 def split(formula, frame, n):
     """Random splits of shipped data with n training rows."""
-    rows = fr.frechet_ols(formula, frame).data.rows
+    x, y = arrays(formula, frame)
 
     def draw(rng):
-        train, test = np.split(rng.permutation(len(rows)), [n])
-        return rows.exog[train], rows.points[train], rows.exog[test], rows.points[test]
+        train, test = np.split(rng.permutation(len(x)), [n])
+        return x[train], y[train], x[test], y[test]
 
     return draw
 
 
 def real_data():
     data, meat = fr.datasets, "water + fat + protein ~ ."
-    rows = fr.frechet_ols(meat, data.load_tecator()).data.rows
+    x, y = arrays(meat, data.load_tecator())
     birds = "bill_length_mm + bill_depth_mm + flipper_length_mm ~ species * sex + body_mass_g"
     events = "rain + fog + frost + windy ~ (temp + humidity + pressure)**2"
     outcomes = f"on_time + late + cancelled ~ {WEATHER}"
-    usual = rows.exog[:129], rows.points[:129], rows.exog[129:], rows.points[129:]
     return {
-        "Tecator, first 129 rows": lambda _: usual,
+        "Tecator, first 129 rows": lambda _: (x[:129], y[:129], x[129:], y[129:]),
         "Tecator, 129 at random": split(meat, data.load_tecator(), 129),
         "Tecator, 50 at random": split(meat, data.load_tecator(), 50),
         "penguins, 60": split(birds, data.load_penguins(), 60),
@@ -96,20 +76,27 @@ def space_errors(space, x, y, fresh, truth):
     return [np.square(space.distance(fit.predict(fresh), truth)).mean() for fit in fits]
 
 
-def report(title, rivals, draws, score, runs):
-    print(f"\n| {title} | {' | '.join(rivals)} |\n{'|---' * (len(rivals) + 1)}|")
+def print_row(name, ratios):
+    cells = (f"**{ratio:.2f}**" if round(ratio, 2) < 0.9 else f"{ratio:.2f}" for ratio in ratios)
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def report(title, columns, draws, score, runs):
+    print(f"\n| {title} | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
+    ratios = []
     for name, draw in draws.items():
-        count = 1 if "first" in name else runs
-        means = np.mean([score(*draw(np.random.default_rng([1, run]))) for run in range(count)], axis=0)
-        print(f"| {name} | {' | '.join(f'{ratio:.2f}' for ratio in means[1:] / means[0])} |", flush=True)
+        means = np.mean([score(*draw(np.random.default_rng([1, run]))) for run in range(runs)], axis=0)
+        ratios.append(means[1:] / means[0])
+        print_row(name, ratios[-1])
+    print_row("*geometric mean*", gmean(ratios))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=30)
     runs = parser.parse_args().runs
-    report("Development design (n, m, q)", RIVALS, designs.DEVELOPMENT, errors, runs)
-    report("Held-out design (n, m, q)", RIVALS, designs.HELD_OUT, errors, 2 * runs // 3)
+    report("Simulation (n, m, q)", RIVALS, designs.DEVELOPMENT, errors, runs)
+    report("Simulation (n, m, q)", RIVALS, designs.HELD_OUT, errors, 2 * runs // 3)
     report("Real data, training rows", RIVALS, real_data(), errors, runs // 3)
     spaces = {name: lambda rng, s=s, draw=draw: (s, *draw(rng)) for name, (s, draw) in designs.SPACES.items()}
     report("Space, collinear (n = 100, m = 30)", ["`fit()`"], spaces, space_errors, runs // 3)

@@ -1,6 +1,6 @@
 """Simulated designs for denoising.py. Each takes a generator and gives x, y, fresh x and its true mean.
 
-The recipe of `fit_regularized()` was tuned on DEVELOPMENT and on Tecator, never on HELD_OUT.
+The defaults of `fit_regularized()` were tuned on DEVELOPMENT and on Tecator, never on HELD_OUT.
 """
 
 from functools import partial
@@ -119,12 +119,12 @@ DEVELOPMENT = {
     "paper 3.1 (50, 5, 5)": partial(paper, 50),
     "paper 3.1 (200, 5, 5)": partial(paper, 200),
     "collinear, rank 2 (100, 30, 10)": linear(100, 30, 10, ar(0.95), low_rank(2)),
-    "noisy predictors, 3 factors (100, 30, 10)": partial(noisy_predictors, 100, 30, 10, 3, 0.5),
+    "3 latent variables (100, 30, 10)": partial(noisy_predictors, 100, 30, 10, 3, 0.5),
     "wide, rank 2 (60, 100, 10)": linear(60, 100, 10, ar(0.9), low_rank(2)),
     "full rank (100, 20, 8)": linear(100, 20, 8, ar(0.5), low_rank(8)),
-    "easy (500, 5, 3)": linear(500, 5, 3, ar(0.2), low_rank(3), sd=0.5),
+    "full rank, little noise (500, 5, 3)": linear(500, 5, 3, ar(0.2), low_rank(3), sd=0.5),
     "one response (80, 20, 1)": linear(80, 20, 1, ar(0.7), independent),
-    "one response, 2 factors (60, 40, 1)": partial(noisy_predictors, 60, 40, 1, 2, 0.7),
+    "2 latent variables, one response (60, 40, 1)": partial(noisy_predictors, 60, 40, 1, 2, 0.7),
     "independent slopes (60, 15, 15)": linear(60, 15, 15, ar(0.3), independent, sd=1.5),
     "pure noise (100, 20, 5)": linear(100, 20, 5, ar(0.5), low_rank(1, 0)),
     "correlated noise, rank 2 (80, 20, 30)": linear(80, 20, 30, ar(0.8), low_rank(2), correlated),
@@ -139,20 +139,22 @@ HELD_OUT = {
     "collinear, rank 3 (200, 60, 20)": linear(200, 60, 20, ar(0.98), low_rank(3)),
     "sparse, 3 of 40 (100, 40, 5)": linear(100, 40, 5, ar(0.3), sparse(3)),
     "sparse, wide, one response (70, 150, 1)": linear(70, 150, 1, ar(0.6), sparse(4, 2)),
-    "signal in weak directions (120, 15, 4)": linear(120, 15, 4, ar(0.9), along_components(slice(-3, None))),
-    "signal in strong directions (80, 50, 3)": linear(80, 50, 3, ar(0.9), along_components(slice(3))),
+    "signal in the last 3 components (120, 15, 4)": linear(
+        120, 15, 4, ar(0.9), along_components(slice(-3, None))
+    ),
+    "signal in the first 3 components (80, 50, 3)": linear(80, 50, 3, ar(0.9), along_components(slice(3))),
     "pure noise, one response (50, 10, 1)": linear(50, 10, 1, ar(0.0), low_rank(1, 0)),
-    "one response, strong (40, 8, 1)": linear(40, 8, 1, ar(0.4), independent, sd=0.3),
-    "unequal scales, slopes per sd (100, 20, 5)": linear(100, 20, 5, unequal_scales, per_sd),
-    "unequal scales, slopes per unit (100, 20, 5)": linear(100, 20, 5, unequal_scales, low_rank(2, 0.3)),
+    "one response, little noise (40, 8, 1)": linear(40, 8, 1, ar(0.4), independent, sd=0.3),
+    "unequal scales, standardized slopes alike (100, 20, 5)": linear(100, 20, 5, unequal_scales, per_sd),
+    "unequal scales, raw slopes alike (100, 20, 5)": linear(100, 20, 5, unequal_scales, low_rank(2, 0.3)),
     "heavy tails (100, 25, 6)": linear(100, 25, 6, ar(0.85), low_rank(2), heavy),
     "skewed predictors (80, 20, 4)": linear(80, 20, 4, skewed, low_rank(4)),
     "unequal variances (150, 12, 6)": linear(150, 12, 6, ar(0.6), independent, unequal_variances),
-    "five factors (120, 20, 4)": linear(120, 20, 4, factors, low_rank(2, 2)),
+    "5 categorical predictors (120, 20, 4)": linear(120, 20, 4, factors, low_rank(2, 2)),
     "many responses (50, 20, 300)": linear(50, 20, 300, ar(0.7), low_rank(3)),
     "few rows, rank 2 (18, 9, 4)": linear(18, 9, 4, ar(0.7), low_rank(2)),
     "few rows, two responses (24, 5, 2)": linear(24, 5, 2, ar(0.2), independent, sd=0.7),
-    "5 factors, wide (40, 200, 4)": partial(noisy_predictors, 40, 200, 4, 5, 1.0),
+    "5 latent variables, wide (40, 200, 4)": partial(noisy_predictors, 40, 200, 4, 5, 1.0),
     "large n (5,000, 10, 4)": linear(5000, 10, 4, ar(0.5), independent),
     "large n, correlated noise (3,000, 6, 8)": linear(3000, 6, 8, ar(0.8), independent, correlated),
 }
