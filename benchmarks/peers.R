@@ -1,5 +1,6 @@
-# Time one job in an installed R package, for speed.py: Rscript peers.R JOB INPUT.json OUTPUT.json
+# Time one job in an installed R package, for speed.py: Rscript peers.R PACKAGE JOB INPUT.json
 # Each job prepares its input and returns the call to time, which gives the answer to compare.
+# Each line of standard input gives the seconds for which to repeat it, and gets a line of JSON in reply.
 
 wri_fit <- function(predictors, data) {
   WRI::wass_regress(reformulate(names(predictors)), predictors, "quantile", data$y, data$grid)
@@ -32,21 +33,37 @@ jobs <- list(
   sphere = function(data) {
     function() frechet::GloSpheReg(data$x, data$y, data$new)$yout
   },
+  # LocDenReg spends most of its time turning quantiles into densities, which these jobs don't need.
+  # So they call its two inner steps, which give the same quantiles.
   local = function(data) {
-    options <- list(qSup = data$grid)
-    function() frechet::LocDenReg(data$x, qin = data$y, xout = data$new, optns = options)$qout
+    function() {
+      bandwidth <- frechet:::bwCV(data$x, data$y, data$new, list(qSup = data$grid, ker = "gauss"))
+      frechet:::LocWassReg(data$x, data$y, data$new, list(bw = bandwidth))
+    }
+  },
+  local_fixed = function(data) {
+    function() frechet:::LocWassReg(data$x, data$y, data$new, list(bw = data$bandwidth))
   }
 )
 
+cpu_seconds <- function() sum(proc.time()[c("user.self", "sys.self")])
+
 arguments <- commandArgs(trailingOnly = TRUE)
-data <- jsonlite::fromJSON(arguments[2])
-run <- jobs[[arguments[1]]](data)
+invisible(loadNamespace(arguments[1]))
+run <- jobs[[arguments[2]]](jsonlite::fromJSON(arguments[3]))
 set.seed(0)
-seconds <- numeric()
-while (length(seconds) < data$least_repeats || sum(seconds[-1]) < data$least_seconds) {
-  start <- Sys.time()
-  answer <- run()
-  seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
-  if (sum(seconds) > data$most_seconds) break
+requests <- file("stdin", "r")
+cat("ready\n")
+first <- TRUE
+while (length(request <- readLines(requests, 1))) {
+  start <- cpu_seconds()
+  calls <- 0
+  while (cpu_seconds() - start < as.numeric(request)) {
+    answer <- run()
+    calls <- calls + 1
+  }
+  reply <- list(seconds = (cpu_seconds() - start) / calls)
+  if (first) reply$answer <- answer
+  first <- FALSE
+  cat(jsonlite::toJSON(reply, digits = NA, auto_unbox = TRUE), "\n")
 }
-jsonlite::write_json(list(seconds = median(seconds), answer = answer), arguments[3], digits = NA)

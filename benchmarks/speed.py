@@ -13,15 +13,14 @@ import os
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse
-import math
 import platform
 from importlib.metadata import version
 from pathlib import Path
 
 from speed_jobs import JOBS
-from speed_timing import MOST_SECONDS, PeerMissing, measure
+from speed_timing import TURNS, PeerMissing, PythonSide, measure
 
-COLUMNS = ["Name", "Job", "frechetreg", "Peer", "Peer's time", "Ratio", "Goal", "Met", "Gap in answers"]
+COLUMNS = ["Name", "Job", "frechetreg", "Peer", "Peer's time", "Ratio", "Difference"]
 
 
 def duration(seconds):
@@ -39,27 +38,37 @@ def hardware():
     )
 
 
+def compare(job, ours, peer):
+    """The cells that set two sides against each other, and whether their answers disagree."""
+    seconds, peer_seconds = measure(ours, peer)
+    ratio = peer_seconds / seconds
+    shown = f"{ratio:,.0f}×" if ratio >= 9.95 else f"{ratio:#.2g}×"
+    cells = {
+        "frechetreg": duration(seconds),
+        "Peer's time": duration(peer_seconds),
+        "Ratio": f"**{shown}**" if ratio < 1 else shown,
+    }
+    if not job.difference:
+        return cells, False
+    difference = job.difference(ours.answer, peer.answer)
+    disagree = not difference <= job.tolerance
+    cells["Difference"] = f"{difference:.0e}" + (f" **above {job.tolerance:g}**" if disagree else "")
+    return cells, disagree
+
+
 def run(job, skipped):
     """A job's cells by column, and whether its answers disagree. Adds a missing peer to `skipped`."""
-    seconds, answer = measure(job.ours)
-    cells = {"Job": job.title, "frechetreg": duration(seconds), "Goal": job.goal.text}
-    peer_seconds, disagree = math.nan, False
+    ours, cells = PythonSide(job.ours), {"Job": job.title}
     if job.peer:
         cells["Peer"] = job.peer.name
         try:
-            peer_seconds, peer_answer = job.peer.measure()
+            with job.peer.start() as peer:
+                compared, disagree = compare(job, ours, peer)
+            return cells | compared, disagree
         except PeerMissing as missing:
             skipped.add(str(missing))
-            return cells | {"Peer's time": "skipped"}, False
-        ratio = peer_seconds / seconds
-        cells["Peer's time"] = duration(peer_seconds)
-        cells["Ratio"] = f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2f}×"
-        if job.gap:
-            gap = job.gap(answer, peer_answer)
-            disagree = not gap <= job.tolerance
-            cells["Gap in answers"] = f"{gap:.0e}" + (f" **above {job.tolerance:g}**" if disagree else "")
-    cells["Met"] = "yes" if seconds <= job.goal.allowed_seconds(peer_seconds) else "**no**"
-    return cells, disagree
+            cells["Peer's time"] = "skipped"
+    return cells | {"frechetreg": duration(*measure(ours))}, False
 
 
 def main():
@@ -79,8 +88,8 @@ def main():
         print(
             f"| `{name}` | " + " | ".join(cells.get(column, "") for column in COLUMNS[1:]) + " |", flush=True
         )
-    print(f"\nMedians of repeats; a call that takes over {MOST_SECONDS:g} s is timed once.")
-    print("The gap is relative; a negative one means that our objective is the lower.")
+    print(f"\nCPU time; medians of up to {TURNS} turns. The ratio is the peer's time over ours.")
+    print("The difference between the answers is relative. A negative one means that ours fits better.")
     print(hardware())
     if skipped:
         print(f"Skipped, as not installed: {', '.join(sorted(skipped))}.")

@@ -1,4 +1,4 @@
-"""Seeded inputs for the speed benchmark. Each function returns predictors and responses."""
+"""Seeded inputs for the speed benchmark. Most functions return predictors and responses."""
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,12 @@ def curved_quantiles(n):
     rng = np.random.default_rng(0)
     x = rng.uniform(size=(n, 1))
     return x, smooth_quantiles(rng, np.sin(2 * np.pi * x[:, 0]), 1 + x[:, 0])
+
+
+def curved_mean(x, draws=100_000):
+    """The true mean of `curved_quantiles` at x, by simulation."""
+    shape = smooth_quantiles(np.random.default_rng(1), np.zeros(draws), np.ones(draws)).mean(axis=0)
+    return np.sin(2 * np.pi * x) + (1 + x) * shape
 
 
 def readings(n, groups):

@@ -1,36 +1,70 @@
-"""What a speed comparison is made of, and how each side is timed."""
+"""What a speed comparison is made of, and how each side is timed.
+
+A side has a `turn()`, which repeats its call for `TURN_SECONDS` and gives the CPU seconds of one call.
+"""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
-LEAST_REPEATS = 3
-LEAST_SECONDS = 1.0
-MOST_SECONDS = 15.0  # no further repeat starts after this
+TURNS = 7
+TURN_SECONDS = 0.2  # long enough for R's clock, which counts milliseconds
+MOST_SECONDS = 15.0  # a side that has used this much takes no further turn
 
 
 class PeerMissing(Exception):
     """The peer isn't installed."""
 
 
-def measure(run):
-    """The median seconds of a call, and its answer. The median discounts the first call's imports."""
-    seconds = []
-    while len(seconds) < LEAST_REPEATS or sum(seconds[1:]) < LEAST_SECONDS:
-        start = time.perf_counter()
-        answer = run()
-        seconds.append(time.perf_counter() - start)
-        if sum(seconds) > MOST_SECONDS:
-            break
-    return median(seconds), answer
+def cpu_seconds():
+    """The CPU time of this process and of the children that it has waited for."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+class PythonSide:
+    def __init__(self, run):
+        self.run, self.answer = run, None
+
+    def turn(self):
+        start, calls, seconds = cpu_seconds(), 0, 0
+        while seconds < TURN_SECONDS:
+            self.answer = self.run()
+            calls, seconds = calls + 1, cpu_seconds() - start
+        return seconds / calls
+
+
+class RSide:
+    """A running peers.R, which takes a turn for each line that it is sent."""
+
+    def __init__(self, process):
+        self.process, self.answer = process, None
+
+    def turn(self):
+        print(TURN_SECONDS, file=self.process.stdin, flush=True)
+        reply = json.loads(self.process.stdout.readline())
+        self.answer = reply.get("answer", self.answer)
+        return reply["seconds"]
+
+
+def measure(*sides):
+    """Each side's median seconds a call. They alternate, so that a busy machine slows all alike."""
+    turns = {side: [] for side in sides}
+    for _ in range(TURNS):
+        for side, seconds in turns.items():
+            if sum(seconds) < MOST_SECONDS:
+                seconds.append(side.turn())
+    return [median(seconds) for seconds in turns.values()]
 
 
 @dataclass(frozen=True)
@@ -40,16 +74,18 @@ class PythonPeer:
     name: str
     run: Callable
 
-    def measure(self):
+    @contextmanager
+    def start(self):
         try:
-            return measure(self.run)
+            self.run()
         except ModuleNotFoundError as error:
             raise PeerMissing(error.name) from error
+        yield PythonSide(self.run)
 
 
 @dataclass(frozen=True)
 class RPeer:
-    """A job of peers.R, timed inside R by the same rule, so start-up and transfer don't count."""
+    """A job of peers.R, timed inside R, so that start-up and transfer don't count."""
 
     package: str
     function: str
@@ -60,39 +96,18 @@ class RPeer:
     def name(self):
         return f"R {self.package} `{self.function}`"
 
-    def measure(self):
+    @contextmanager
+    def start(self):
         probe = ["Rscript", "-e", f"library(jsonlite); library({self.package})"]
         if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
             raise PeerMissing(f"R {self.package}")
-        inputs = {name: array.tolist() for name, array in self.inputs.items()}
-        inputs.update(least_repeats=LEAST_REPEATS, least_seconds=LEAST_SECONDS, most_seconds=MOST_SECONDS)
         with tempfile.TemporaryDirectory() as folder:
-            source, target = Path(folder, "input.json"), Path(folder, "output.json")
-            source.write_text(json.dumps(inputs))
-            script = Path(__file__).with_name("peers.R")
-            subprocess.run(["Rscript", script, self.job, source, target], check=True)
-            output = json.loads(target.read_text())
-        return output["seconds"][0], np.array(output["answer"])
-
-
-@dataclass(frozen=True)
-class Goal:
-    """A goal in words, and the most seconds that it allows us, given the peer's."""
-
-    text: str
-    allowed_seconds: Callable
-
-
-def times_faster(factor):
-    return Goal(f"{factor:,}×", lambda peer_seconds: peer_seconds / factor)
-
-
-def at_most(seconds):
-    return Goal(f"{seconds} s", lambda _: seconds)
-
-
-def at_most_extra(seconds):
-    return Goal(f"peer + {seconds} s", lambda peer_seconds: peer_seconds + seconds)
+            source = Path(folder, "input.json")
+            source.write_text(json.dumps(self.inputs, default=np.ndarray.tolist))
+            command = ["Rscript", Path(__file__).with_name("peers.R"), self.package, self.job, source]
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as r:
+                r.stdout.readline()  # R has loaded everything
+                yield RSide(r)
 
 
 def largest_difference(ours, theirs):
@@ -104,12 +119,11 @@ def largest_difference(ours, theirs):
 class Job:
     """One row of the table. `ours` builds a fresh model on each call, so no result is reused.
 
-    `gap(our answer, the peer's)` must not pass `tolerance`; it is None where the answers should differ.
+    `difference(our answer, the peer's)` must not pass `tolerance`; it is None for different estimators.
     """
 
     title: str
     ours: Callable
-    peer: PythonPeer | RPeer | None
-    goal: Goal
-    gap: Callable | None = largest_difference
+    peer: PythonPeer | RPeer | None = None
+    difference: Callable | None = largest_difference
     tolerance: float = 1e-8
