@@ -95,7 +95,7 @@ def main():
         ),
     }
     for title, cell in formats.items():
-        print(f"\n{title}\n\n| Section | Reading | n | {' | '.join(ESTIMATORS)} |\n{'|---' * 7}|")
+        print(f"\n{title}\n\n| Section | True mean | n | {' | '.join(ESTIMATORS)} |\n{'|---' * 7}|")
         for key, rows in table.groupby(level=[0, 1, 2], sort=False):
             print(f"| {' | '.join([*map(str, key), *map(cell, rows.itertuples())])} |")
 
