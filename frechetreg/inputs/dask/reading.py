@@ -9,6 +9,7 @@ from frechetreg.core.arrays import Array
 from frechetreg.core.rows import Block
 from frechetreg.exceptions import SizeError
 from frechetreg.inputs.alignment import Alignment
+from frechetreg.inputs.complete import NothingLeft
 from frechetreg.inputs.dask.partitions import Part, count_rows, index_of, join_parts
 from frechetreg.inputs.tables import Table
 
@@ -41,6 +42,8 @@ class Reader(ABC):
             extra = count_rows(self.preamble)
             block, kept = self._read(join_parts([self.preamble, part]))
             block, kept = block.take(slice(extra, None)), None if kept is None else kept[extra:] - extra
+            if not len(block):
+                raise NothingLeft("Only the preamble is complete.")
         align = Alignment(n, index, Table(part["data"]) if "data" in part else None, kept)
         return Piece(block, index if index is None or kept is None else index[kept], align)
 
