@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array, chunks, progress, squared_norms
+from frechetreg.core.arrays import Array, chunks, progress, seeded, squared_norms
 from frechetreg.exceptions import InputError, check_number
 from frechetreg.fitting.fit import SOLVE_CELLS
 from frechetreg.fitting.sample import Sample
 from frechetreg.group_tests.permutations import TIED, flattened, permutation_pvalue
+from frechetreg.group_tests.persistence import Surrogates
 from frechetreg.inference.resampling import N_RESAMPLES
 from frechetreg.inputs import read_arrays
 from frechetreg.spaces import Space, as_space
@@ -30,7 +31,7 @@ class ChangePointTest:
     ----------
     location : how many objects come before the change, so that `endog[location:]` is those after it
     label : the index label of the first object after the change; `location` if there is no index
-    statistic, pvalue : the scan's largest value, and its permutation p-value
+    statistic, pvalue : the scan's largest value, and its p-value
     scan : Series of the statistic at each location that was tried
     null, method : the null hypothesis, and how the p-value was found
     """
@@ -55,11 +56,12 @@ def change_point(
     space: Space | str = "euclidean",
     *,
     trim: float = 0.1,
+    independent: bool = False,
     n_resamples: int = N_RESAMPLES,
     seed: Any = 0,
     n_jobs: int | None = None,
 ) -> ChangePointTest:
-    """Find and test one change of Fréchet mean or variance in a sequence of independent objects.
+    """Find and test one change of Fréchet mean or variance in a series of objects.
 
     Parameters
     ----------
@@ -68,6 +70,9 @@ def change_point(
     space : Space or its lower-case name
     trim : float
         The least share of the objects on each side of the change.
+    independent : bool
+        By default the p-value allows for serial correlation. If the objects are known to be independent,
+        True gives the exact permutation test, which has a little more power.
     n_resamples, seed, n_jobs
         How many permutations to draw, their seed, and how many threads run them.
 
@@ -93,8 +98,14 @@ def change_point(
             f"{n} objects cannot leave {side} on each side of a change. Give more, or lower trim."
         )
     cuts, coordinates = np.arange(side, n - side + 1), flattened(sample)
+    draw = None if independent else Surrogates.of(coordinates, cuts, seeded(seed)).draw
     pvalue = permutation_pvalue(
-        lambda reordered: _flat_scan(reordered, cuts).max(axis=1), coordinates, n_resamples, seed, n_jobs
+        lambda reordered: _flat_scan(reordered, cuts).max(axis=1),
+        coordinates,
+        n_resamples,
+        seed,
+        n_jobs,
+        draw,
     )
 
     scan, solved = _flat_scan(coordinates[None].copy(), cuts)[0], np.arange(len(cuts))
@@ -107,15 +118,15 @@ def change_point(
     # If all objects are equally far from the mean, the scale is 0, but location and p-value don't need it.
     spread = np.var(squares / squares.mean())
     scan = scan / spread if spread > TIED**2 else np.where(scan > TIED**2, np.inf, 0.0)
-    location = int(cuts[best])
+    location, dependence = int(cuts[best]), "independent" if independent else "a stationary series"
     return ChangePointTest(
         location=location,
         label=location if data.index is None else data.index[location],
         statistic=float(scan[best]),
         pvalue=pvalue,
         scan=pd.Series(scan, pd.Index(cuts, name="location"), name="statistic"),
-        null="the objects are independent, with one distribution throughout",
-        method=f"{n_resamples:,} permutations",
+        null=f"the objects are {dependence}, with one distribution throughout",
+        method=f"{n_resamples:,} permutations" + ("" if independent else " of ARMA innovations"),
     )
 
 

@@ -35,16 +35,25 @@ def flattened(sample: Sample) -> Array:
 
 
 def permutation_pvalue(
-    statistic: Callable[[Array], Array], coordinates: Array, n_resamples: int, seed: Any, n_jobs: int | None
+    statistic: Callable[[Array], Array],
+    coordinates: Array,
+    n_resamples: int,
+    seed: Any,
+    n_jobs: int | None,
+    draw: Callable[[Array, np.random.Generator], Array] | None = None,
 ) -> float:
-    """`statistic` maps (b, n, r) reordered coordinates, which it may overwrite, to (b,) values."""
+    """`statistic` maps (b, n, r) reordered coordinates, which it may overwrite, to (b,) values.
+
+    `draw` makes them from (b, n) orders, where reordering the rows is not enough.
+    """
     check_count("n_resamples", n_resamples, 1)
     entropy, rows = entropy_of(seed), np.arange(len(coordinates))
 
     def permuted(batch: slice) -> Array:
         orders = np.tile(rows, (batch.stop - batch.start, 1))
-        np.random.default_rng([entropy, batch.start]).permuted(orders, axis=1, out=orders)
-        return statistic(coordinates.take(orders, axis=0))
+        generator = np.random.default_rng([entropy, batch.start])
+        generator.permuted(orders, axis=1, out=orders)
+        return statistic(draw(orders, generator) if draw else coordinates.take(orders, axis=0))
 
     batches = chunks(n_resamples, coordinates.size, CACHE_CELLS)
     values = np.concatenate(run_batches(permuted, batches, n_jobs, "Permutations"))
