@@ -4,12 +4,15 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from space_cases import CASES, NUMERIC_CASES
 
 from frechetreg.exceptions import FrechetError
+from frechetreg.spaces import FlatSpace, Product
 from frechetreg.spaces.base import MAXITER, TOL
+from frechetreg.spaces.geometry import Geometry
 
 N = 24
 every_space = pytest.mark.parametrize("case", CASES, ids=str)
@@ -216,3 +219,31 @@ def test_bad_weights_and_missing_values_are_refused(case):
     entries[3] = np.nan
     with pytest.raises(FrechetError, match="row 3"):
         case.space.mean(problem.space.assemble(entries))
+
+
+class Tables(FlatSpace):
+    """A user's own rectangular objects."""
+
+    object_ndim, square, linear = 2, False, True
+
+    def encode(self, entries):
+        return entries.copy()
+
+    def from_coordinates(self, points):
+        return points
+
+
+def test_rectangular_objects_are_matched_by_their_rows_labels(rng):
+    tables = rng.normal(size=(5, 3, 2))
+    frames = [
+        pd.DataFrame(table, list("abc")).sample(frac=1, random_state=j) for j, table in enumerate(tables)
+    ]
+    frames[0] = frames[0].sort_index()
+    assert_allclose(Tables().mean(frames), tables.mean(axis=0))
+    assert Tables().distance(frames[0], frames[0][::-1]) == 0
+    assert Tables().read(frames)[0].entry_names()[:3] == ["[a, 0]", "[a, 1]", "[b, 0]"]
+
+
+def test_a_product_forwards_every_method_of_the_geometry():
+    methods = {name for name, member in vars(Geometry).items() if callable(member)}
+    assert methods - set(vars(Product)) == {"density_map", "density_blur"}

@@ -6,6 +6,7 @@ from frechetreg.spaces.directions.sphere import Sphere
 from frechetreg.spaces.distributions.wasserstein import Wasserstein
 from frechetreg.spaces.euclidean import Euclidean
 from frechetreg.spaces.labels import Labels
+from frechetreg.spaces.matrices import affine_invariant, bures, flat  # noqa: F401  (SPD finds its metrics)
 from frechetreg.spaces.matrices.correlation import Correlation
 from frechetreg.spaces.matrices.gaussian import Gaussian
 from frechetreg.spaces.matrices.network import Network

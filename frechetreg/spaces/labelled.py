@@ -12,7 +12,7 @@ from frechetreg.exceptions import InputError, listing
 Names = Sequence[Hashable] | None
 
 
-def unlabelled(objects: Any, ndim: int, labels: Names = None) -> tuple[Array, Names]:
+def unlabelled(objects: Any, ndim: int, labels: Names = None, square: bool = True) -> tuple[Array, Names]:
     """A batch of objects with `ndim` axes as floats, and the names along those axes, if any.
 
     Objects that each have their own labels are put in the order of `labels`, or else of the first.
@@ -20,8 +20,8 @@ def unlabelled(objects: Any, ndim: int, labels: Names = None) -> tuple[Array, Na
     if isinstance(objects, pd.Series) and len(objects) and np.ndim(objects.iloc[0]):
         objects = list(objects)
     if isinstance(objects, list | tuple) and objects and _has_labels(objects[0], ndim):
-        labels = labels or list(objects[0].axes[-1])
-        objects = [_arranged(item, labels) if _has_labels(item, ndim) else item for item in objects]
+        labels = labels or list(objects[0].axes[-1 if square else 0])
+        objects = [_arranged(item, labels, square) if _has_labels(item, ndim) else item for item in objects]
     elif hasattr(objects, "columns") and ndim == 1:
         labels = labels or list(objects.columns)
     elif isinstance(objects, pd.Series) and objects.name is not None:
@@ -34,6 +34,15 @@ def floats(values: Any, what: str) -> Array:
     if isinstance(values, pd.Series | pd.DataFrame) and values.isna().any(axis=None):
         values = values.to_numpy(dtype=object, na_value=np.nan)
     return as_floats(values, what)
+
+
+def labelled_like(given: Any, values: Array, columns: Any = None) -> Any:
+    """Rows of results with the labels of the frame or Series that they came from, or with new columns."""
+    if isinstance(given, pd.DataFrame):
+        return pd.DataFrame(values, given.index, given.columns if columns is None else columns, copy=False)
+    if isinstance(given, pd.Series) and values.ndim == 1:
+        return pd.Series(values, given.index if columns is None else columns, name=given.name)
+    return values
 
 
 def keeping_labels(objects: Any) -> Any:
@@ -100,9 +109,12 @@ def _has_labels(item: Any, ndim: int) -> bool:
     return isinstance(item, pd.Series | pd.DataFrame) and item.ndim == ndim
 
 
-def _arranged(item: Any, labels: Sequence[Hashable]) -> Array:
-    values, columns = floats(item, "An object"), list(item.axes[-1])
-    if item.ndim == 2 and (rows := positions(list(item.index), columns)) is not None:
-        values = values[rows]
-    order = positions(columns, labels)
-    return values if order is None else values[np.ix_(*[order] * item.ndim)]
+def _arranged(item: Any, labels: Sequence[Hashable], square: bool) -> Array:
+    values, names = floats(item, "An object"), list(item.axes[-1 if square else 0])
+    values = reordered(values, positions(list(item.index), names), square=False)
+    return reordered(values, positions(names, labels), square)
+
+
+def reordered(values: Array, order: Array | None, square: bool) -> Array:
+    """One object with its rows, and its columns too if it is `square`, in the order from `positions`."""
+    return values if order is None else values[np.ix_(*[order] * (values.ndim if square else 1))]

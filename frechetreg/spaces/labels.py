@@ -9,6 +9,7 @@ import pandas as pd
 from frechetreg.core.arrays import Array, as_floats
 from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.spaces.euclidean import Euclidean
+from frechetreg.spaces.labelled import labelled_like
 from frechetreg.spaces.rounding import RELATIVE_SLACK
 
 
@@ -54,12 +55,7 @@ class Labels(Euclidean, name="labels"):
             raise InputError(
                 f"threshold must be a number in [0, 1], or one for each of {values.shape[-1]} labels."
             )
-        indicators = np.where(np.isnan(values), np.nan, values >= cuts)
-        if isinstance(probabilities, pd.DataFrame):
-            return pd.DataFrame(indicators, probabilities.index, probabilities.columns)
-        return (
-            pd.Series(indicators, probabilities.index) if isinstance(probabilities, pd.Series) else indicators
-        )
+        return labelled_like(probabilities, np.where(np.isnan(values), np.nan, values >= cuts))
 
     def label_sets(self, probabilities: Any, threshold: Any = 0.5) -> Any:
         """The set of labels whose probability reaches the threshold, for each row.

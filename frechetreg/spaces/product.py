@@ -1,18 +1,45 @@
 """Several responses side by side, each in its own space."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from pandas.api.types import infer_dtype
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Groups
-from frechetreg.exceptions import InputError, InputTypeError, RowError, UnavailableError
+from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.spaces.base import Means, Space, as_space
 from frechetreg.spaces.labelled import row_index
+
+#: How an argument is shared among the parts: by columns of one of three kinds, one item each, or not at all.
+ENTRIES, POINTS, TANGENTS, PARTS, WHOLE = "entries", "points", "tangents", "parts", "whole"
+
+
+def _side_by_side(blocks: list[Array]) -> Array:
+    """Blocks joined along the last axis. Leading axes of length 1 are broadcast."""
+    leading = np.broadcast_shapes(*(block.shape[:-1] for block in blocks))
+    return np.concatenate([np.broadcast_to(block, (*leading, block.shape[-1])) for block in blocks], axis=-1)
+
+
+def _joined_names(names: list[list[Hashable]]) -> list[Hashable]:
+    """The parts' own names, led by the part's number if they would clash."""
+    joined = [name for part in names for name in part]
+    if len(set(joined)) == len(joined):
+        return joined
+    return [f"part{number}:{name}" for number, part in enumerate(names, 1) for name in part]
+
+
+def _joined_means(means: list[Means]) -> Means:
+    anchors, converged, n_iter, unique = zip(*(vars(part).values() for part in means), strict=True)
+    return Means(
+        np.hstack(anchors), np.all(converged, axis=0), np.max(n_iter, axis=0), np.all(unique, axis=0)
+    )
+
+
+def by_part(method: str, *layouts: str, join: Callable[[list[Any]], Any] = _side_by_side) -> Any:
+    """A method that calls each part's and joins the results. `layouts` describe its first arguments."""
+    return lambda self, *arguments, **named: join(self._call(method, arguments, layouts, **named))
 
 
 class Product(Space):
@@ -56,12 +83,6 @@ class Product(Space):
             f"Entries are those of {spaces} side by side, and their squared distances add up.{''.join(notes)}"
         )
 
-    def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
-        raise UnavailableError(
-            f"Fits in {self!r} have no density. For a density band, fit one distribution alone, with "
-            "space='wasserstein'."
-        )
-
     def from_groups(self, groups: Groups) -> Any:
         raise InputError(
             f"{self!r} cannot tell which readings belong to which part, so it takes no by=. Fit each part "
@@ -74,7 +95,11 @@ class Product(Space):
         items = enumerate(self._items(objects), 1)
         parts, blocks = zip(*(_read_part(number, *pair) for number, pair in items), strict=True)
         row_index(objects, "the parts")
-        entries = _joined(blocks)
+        if len(set(map(len, blocks))) > 1:
+            raise InputError(
+                f"The parts have {list(map(len, blocks))} rows. Give each a row for every object."
+            )
+        entries = np.hstack(blocks)
         space = self._sized(entries.shape[1:], None)
         space.parts, space._entries = parts, _slices(block.shape[1] for block in blocks)
         return space, entries
@@ -93,156 +118,84 @@ class Product(Space):
         return batches, all(single)
 
     def _adopt(self, other: Self, entries: Array) -> Array:
-        blocks = []
-        for number, (part, (twin, at)) in enumerate(
-            zip(self.parts, other._each(other._entries), strict=True), 1
-        ):
-            with _naming_part(number):
-                blocks.append(part._adopt(twin, entries[:, at]))
-        return np.hstack(blocks)
-
-    def assemble(self, entries: Array, index: pd.Index | None = None) -> Any:
-        return self.as_tuple(part.assemble(entries[:, at], index) for part, at in self._each(self._entries))
-
-    def assemble_one(self, entries: Array, labelled: bool = False) -> Any:
-        return self.as_tuple(
-            part.assemble_one(entries[at], labelled) for part, at in self._each(self._entries)
-        )
-
-    def as_tuple(self, items: Iterable[Any]) -> Any:
-        """The parts' results as one."""
-        return tuple(items)
-
-    def _each(self, *layouts: list[slice]) -> Iterator[Any]:
-        return zip(self.parts, *layouts, strict=True)
-
-    # ---- Names for tables
-
-    def entry_names(self) -> list[Hashable]:
-        return _joined_names([part.entry_names() for part in self.parts])
+        return np.hstack(self._call("_adopt", (other.parts, entries), (PARTS, ENTRIES)))
 
     def holds_same(self, points: Array, other: Space, theirs: Array) -> bool:
         if not isinstance(other, Product) or self._points != other._points:
             return False
-        return all(
-            part.holds_same(points[:, at], twin, theirs[:, at])
-            for part, twin, at in zip(self.parts, other.parts, self._points, strict=True)
-        )
+        return all(self._call("holds_same", (points, other.parts, theirs), (POINTS, PARTS, POINTS)))
 
-    def coordinate_names(self) -> list[Hashable]:
-        return _joined_names([part.coordinate_names() for part in self.parts])
+    assemble = by_part("assemble", ENTRIES, join=tuple)
+    assemble_one = by_part("assemble_one", ENTRIES, join=tuple)
+
+    # ---- Presentation
+
+    entry_names = by_part("entry_names", join=_joined_names)
+    coordinate_names = by_part("coordinate_names", join=_joined_names)
 
     def distinct_entries(self) -> Array:
-        return np.hstack([at.start + part.distinct_entries() for part, at in self._each(self._entries)])
+        return _positions(self._call("distinct_entries"), self._entries)
 
     def distinct_coordinates(self) -> Array:
-        return np.hstack([at.start + part.distinct_coordinates() for part, at in self._each(self._points)])
+        return _positions(self._call("distinct_coordinates"), self._points)
 
     def featured_entries(self, limit: int) -> Array:
-        return _shared_out(
-            [at.start + part.featured_entries(limit) for part, at in self._each(self._entries)], limit
-        )
+        return _positions(self._call("featured_entries", [limit]), self._entries, limit)
 
     def featured_coordinates(self, limit: int) -> Array:
-        return _shared_out(
-            [at.start + part.featured_coordinates(limit) for part, at in self._each(self._points)], limit
-        )
+        return _positions(self._call("featured_coordinates", [limit]), self._points, limit)
 
     def coordinate_scale(self) -> Array:
-        scales = (
-            np.full(at.stop - at.start, part.coordinate_scale()) for part, at in self._each(self._points)
-        )
-        return np.concatenate(list(scales))
+        widths = [at.stop - at.start for at in self._points]
+        return np.hstack(list(map(np.full, widths, self._call("coordinate_scale"))))
 
     # ---- Geometry
 
     def encode(self, entries: Array) -> Array:
-        blocks = []
-        for number, (part, at) in enumerate(self._each(self._entries), 1):
-            with _naming_part(number):
-                blocks.append(part.encode(entries[:, at]))
+        blocks = self._call("encode", [entries], [ENTRIES])
         self._points = _slices(block.shape[1] for block in blocks)
         return np.hstack(blocks)
 
-    def decode(self, anchors: Array) -> Array:
-        return np.hstack([part.decode(anchors[:, at].copy()) for part, at in self._each(self._points)])
+    decode = by_part("decode", POINTS)
+    from_coordinates = by_part("from_coordinates", POINTS)
+    project = by_part("project", POINTS)
+    coordinates = by_part("coordinates", POINTS)
+    squared_distance = by_part("squared_distance", POINTS, POINTS, join=sum)
+    sum_of_squares = by_part("sum_of_squares", POINTS, join=sum)
+    barycentres = by_part("barycentres", POINTS, join=_joined_means)
+    log = by_part("log", POINTS, POINTS)
+    solve_hessian = by_part("solve_hessian", POINTS, POINTS, WHOLE, TANGENTS)
+    differential = by_part("differential", POINTS, TANGENTS)
+    transport = by_part("transport", POINTS, POINTS, TANGENTS)
+    event_sizes = by_part("event_sizes", POINTS, POINTS)
+    interval = by_part("interval", POINTS, ENTRIES, join=lambda edges: tuple(np.concatenate(edges, axis=2)))
 
-    def from_coordinates(self, points: Array) -> Array:
-        return np.hstack([part.from_coordinates(points[:, at]) for part, at in self._each(self._points)])
+    def _call(
+        self, method: str, arguments: Sequence[Any] = (), layouts: Sequence[str] = (), **named: Any
+    ) -> list[Any]:
+        """Each part's result, for its own share of those arguments that have a layout."""
+        shares = [[argument] * self.n_parts for argument in arguments]
+        for place, (argument, layout) in enumerate(zip(arguments, layouts, strict=False)):
+            if layout == PARTS:
+                shares[place] = argument
+            elif layout != WHOLE:
+                columns = self._columns(layout, arguments[0])
+                shares[place] = [np.ascontiguousarray(argument[..., at]) for at in columns]
+        results = []
+        for number, (part, *own) in enumerate(zip(self.parts, *shares, strict=True), 1):
+            try:
+                results.append(getattr(part, method)(*own, **named))
+            except RowError as error:
+                raise RowError(
+                    error.rows, f"Part {number}: {error.problem}", error.remedy, error.unit
+                ) from None
+        return results
 
-    def project(self, anchors: Array) -> Array:
-        return np.hstack([part.project(anchors[:, at]) for part, at in self._each(self._points)])
-
-    def coordinates(self, points: Array) -> Array:
-        if self.flat:
-            return points
-        return np.hstack([part.coordinates(points[:, at]) for part, at in self._each(self._points)])
-
-    def squared_distance(self, a: Array, b: Array) -> Array:
-        return np.sum([part.squared_distance(a[:, at], b[:, at]) for part, at in self._each(self._points)], 0)
-
-    def sum_of_squares(self, points: Array, contrasts: Array) -> float:
-        return sum(part.sum_of_squares(points[:, at], contrasts) for part, at in self._each(self._points))
-
-    def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
-        means = [
-            part.barycentres(np.ascontiguousarray(points[:, at]), weights, tol, maxiter)
-            for part, at in self._each(self._points)
-        ]
-        return Means(
-            np.hstack([mean.anchors for mean in means]),
-            np.all([mean.converged for mean in means], axis=0),
-            np.max([mean.n_iter for mean in means], axis=0),
-            np.all([mean.unique for mean in means], axis=0),
-        )
-
-    def log(self, anchors: Array, points: Array) -> Array:
-        return _side_by_side(
-            [part.log(anchors[:, at], points[..., at]) for part, at in self._each(self._points)]
-        )
-
-    def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
-        return _side_by_side(
-            [
-                part.solve_hessian(anchors[:, at], points[:, at], weights, tangents[..., along])
-                for part, at, along in self._with_tangents(anchors)
-            ]
-        )
-
-    def differential(self, anchors: Array, tangents: Array) -> Array:
-        return _side_by_side(
-            [
-                part.differential(anchors[:, at], tangents[..., along])
-                for part, at, along in self._with_tangents(anchors)
-            ]
-        )
-
-    def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
-        return np.hstack(
-            [
-                part.transport(anchors[:, at], target[at], tangents[:, along])
-                for part, at, along in self._with_tangents(anchors)
-            ]
-        )
-
-    def _with_tangents(self, anchors: Array) -> Iterator[Any]:
-        """Each part, and where it lies among the points and among the tangents."""
-        first = anchors[:1]
-        sizes = (part.log(first[:, at], first[None, :, at]).shape[2] for part, at in self._each(self._points))
-        return self._each(self._points, _slices(sizes))
-
-    def event_sizes(self, point: Array, observed: Array) -> Array:
-        return np.hstack(
-            [part.event_sizes(point[:, at], observed[at]) for part, at in self._each(self._points)]
-        )
-
-    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
-        edges = [
-            part.interval(anchors[:, at], half_width[:, cells])
-            for part, at, cells in self._each(self._points, self._entries)
-        ]
-        lower, upper = map(np.hstack, zip(*edges, strict=True))
-        return lower, upper
+    def _columns(self, layout: str, anchors: Array) -> list[slice]:
+        if layout != TANGENTS:
+            return self._entries if layout == ENTRIES else self._points
+        logs = self._call("log", (anchors[:1], anchors[None, :1]), (POINTS, POINTS))
+        return _slices(log.shape[2] for log in logs)
 
 
 def _read_part(number: int, part: Space, item: Any) -> tuple[Space, Array]:
@@ -257,40 +210,13 @@ def _read_part(number: int, part: Space, item: Any) -> tuple[Space, Array]:
     return part.read(item)
 
 
-@contextmanager
-def _naming_part(number: int) -> Iterator[None]:
-    try:
-        yield
-    except RowError as error:
-        raise RowError(error.rows, f"Part {number}: {error.problem}", error.remedy, error.unit) from None
-
-
-def _joined(blocks: Sequence[Array]) -> Array:
-    if len(set(map(len, blocks))) > 1:
-        raise InputError(f"The parts have {list(map(len, blocks))} rows. Give each a row for every object.")
-    return np.hstack(blocks)
-
-
 def _slices(sizes: Iterable[int]) -> list[slice]:
     edges = np.cumsum([0, *sizes]).tolist()
     return list(map(slice, edges[:-1], edges[1:]))
 
 
-def _side_by_side(blocks: list[Array]) -> Array:
-    """(k or 1, n, ·) blocks joined along the last axis."""
-    (k,) = np.broadcast_shapes(*(block.shape[:1] for block in blocks))
-    return np.concatenate([np.broadcast_to(block, (k, *block.shape[1:])) for block in blocks], axis=2)
-
-
-def _joined_names(names: list[list[Hashable]]) -> list[Hashable]:
-    """The parts' own names, led by the part's number if they would clash."""
-    joined = [name for part in names for name in part]
-    if len(set(joined)) == len(joined):
-        return joined
-    return [f"part{number}:{name}" for number, part in enumerate(names, 1) for name in part]
-
-
-def _shared_out(positions: list[Array], limit: int) -> Array:
-    """At most `limit` positions, taken from each part in turn."""
-    turns = np.concatenate([np.arange(len(part)) for part in positions])
-    return np.concatenate(positions)[np.sort(np.argsort(turns, kind="stable")[:limit])]
+def _positions(within: list[Array], columns: list[slice], limit: int | None = None) -> Array:
+    """Positions within the parts as positions in the whole: at most `limit`, taken from each part in turn."""
+    whole = np.hstack([at.start + own for at, own in zip(columns, within, strict=True)])
+    turns = np.hstack([np.arange(len(own)) for own in within])
+    return whole[np.sort(np.argsort(turns, kind="stable")[:limit])]

@@ -17,15 +17,12 @@ ZERO: dict[str, Any] = {"color": GREY, "lw": 0.8, "zorder": 1}
 
 def plot_coefficients(results: Any, terms: Any, responses: Any, alpha: float | None, ax: Any) -> Figure:
     """See `Plots.plot_coefficients`."""
-    params, space, alpha = (
-        np.asarray(results.params),
-        results.space,
-        band_level(results, alpha if hasattr(results, "bse") else None),
-    )
+    params, space = np.asarray(results.params), results.space
+    alpha = band_level(results, alpha if hasattr(results, "bse") else None)
     rows = _rows(results, terms)
     term_names, names = [results.model.exog_names[j] for j in rows], space.coordinate_names()
     as_profiles = len(rows) > MAX_TERMS
-    as_curves = "quantiles" in space.plot_kinds and len(names) > 1 and responses is None and not as_profiles
+    as_curves = space.argument_name and len(names) > 1 and responses is None and not as_profiles
 
     notes, limit = [], MAX_PROFILES if as_profiles else MAX_RESPONSES
     columns = np.arange(len(names)) if as_curves else space.featured_coordinates(limit)
@@ -45,7 +42,7 @@ def plot_coefficients(results: Any, terms: Any, responses: Any, alpha: float | N
     names = [names[j] for j in columns]
 
     if as_curves:
-        canvas = _curves(ax, table, space.levels, term_names, "quantile level")
+        canvas = _curves(ax, table, space.levels, term_names, space.argument_name)
     elif as_profiles:
         canvas = _curves(ax, table.mT, np.arange(len(rows)), names, "predictor")
         for panel in canvas.axes:

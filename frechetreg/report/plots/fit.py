@@ -1,39 +1,16 @@
 """`plot_fit`: read its arguments, and choose the drawing that suits the space."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from frechetreg.core.canvas import positions_of
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, check_choice, check_number
-from frechetreg.report.plots import directions, distributions, matrices, panels, ternary
+from frechetreg.report.plots import panels
 from frechetreg.report.plots.sweep import MAX_POINTS, Sweep, Variable
 from frechetreg.report.protocol import Reportable
-from frechetreg.spaces import Space
-
-#: Each kind's drawing, and the sizes of object that it can show; None for any.
-KINDS: dict[str, tuple[Callable[[Sweep, Any], Figure], Callable[[int], bool] | None]] = {
-    "panels": (panels.entries, None),
-    "objects": (panels.objects, None),
-    "distributions": (distributions.both, lambda size: size > 1),
-    "quantiles": (distributions.quantiles, lambda size: size > 1),
-    "densities": (distributions.densities, lambda size: size > 1),
-    "globe": (directions.globe, lambda size: size == 3),
-    "circle": (directions.circle, lambda size: size == 2),
-    "ternary": (ternary.ternary, lambda size: size == 3),
-    "heatmaps": (matrices.heatmaps, lambda size: size > 1),
-    "ellipses": (matrices.ellipses, lambda size: size > 2),
-    "graphs": (matrices.graphs, lambda size: size > 1),
-}
-
-
-def kinds_for(space: Space) -> list[str]:
-    """The drawings that can show this space's objects, best first."""
-    if not space.numeric:
-        return ["objects"]
-    size = len(space.entry_names())
-    return [kind for kind in (*space.plot_kinds, "panels") if (KINDS[kind][1] or bool)(size)]
 
 
 def band_level(results: Reportable, alpha: float | None) -> float | None:
@@ -57,14 +34,15 @@ def plot_fit(
     ax: Any,
 ) -> Figure:
     """See `Plots.plot_fit`."""
-    kinds = kinds_for(results.space)
+    space = results.space
+    kinds = {**space.plots(), "panels": panels.entries} if space.numeric else {"objects": panels.objects}
+    asked = {"hue": hue, "responses": responses}
+    options = {name: value for name, value in asked.items() if value is not None}
+    suited = [name for name in kinds if set(options) <= set(inspect.signature(kinds[name]).parameters)]
     if kind is None:
-        needs_panels = hue is not None or (responses is not None and kinds[0] != "ellipses")
-        kind = kinds[-1] if needs_panels else kinds[0]
+        kind = best if (best := next(iter(kinds))) in suited else list(kinds)[-1]
     check_choice("kind", kind, kinds)
-    if (hue is not None and kind != "panels") or (
-        responses is not None and kind not in ("panels", "ellipses")
-    ):
+    if kind not in suited:
         raise InputError(
             f"kind={kind!r} shows whole objects along one variable. Leave out hue and responses."
         )
@@ -87,6 +65,7 @@ def plot_fit(
 
     block = results.fit.sample.rows.spaced(MAX_POINTS)
     along = Variable(results, moving[0], block, values)
-    across = None if hue is None else Variable(results, moving[1], block)
-    sweep = Sweep(results, block, along, across, held, band_level(results, alpha), data, responses, labels)
-    return KINDS[kind][0](sweep, ax)
+    if hue is not None:
+        options["hue"] = Variable(results, moving[1], block)
+    sweep = Sweep(results, block, along, held, band_level(results, alpha), data, labels)
+    return kinds[kind](sweep, ax, **options)

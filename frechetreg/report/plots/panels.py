@@ -1,5 +1,6 @@
 """The fit against a predictor, one panel for each entry of the response."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,63 +8,51 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from frechetreg.core.canvas import (
-    BAND,
-    BLUE,
-    DOTS,
-    GREY,
-    Canvas,
-    level,
-    name_ticks,
-    positions_of,
-    text,
-)
+from frechetreg.core.canvas import BAND, BLUE, DOTS, GREY, Canvas, level, name_ticks, positions_of, text
 from frechetreg.core.wording import value_text
 from frechetreg.report.plots.sweep import Sweep, Variable
 
 MAX_ENTRIES = 6
 
 
-def entries(sweep: Sweep, ax: Any) -> Figure:
-    space, x, hue, alpha = sweep.space, sweep.x, sweep.hue, sweep.alpha
+def entries(sweep: Sweep, ax: Any, responses: Any = None, hue: Variable | None = None) -> Figure:
+    space, x, alpha = sweep.space, sweep.x, sweep.alpha
     names = _entry_names(sweep)
     shown, more = space.featured_entries(MAX_ENTRIES), ""
-    if sweep.responses is not None:
-        shown = positions_of(sweep.responses, names, "responses")
+    if responses is not None:
+        shown = positions_of(responses, names, "responses")
     elif len(space.featured_entries(MAX_ENTRIES + 1)) > len(shown):
         more = f"{len(shown)} of {len(names):,} entries."
 
-    curves: list[tuple[Any, Any, str]] = [(None, BLUE, "fit")]
+    settings: list[tuple[Any, Any, str]] = [(None, BLUE, "fit")]
     dot_colours: Any = GREY
     observed, places = sweep.observed
     if hue is not None:
         colours = hue.colours(hue.places(hue.marks))
-        curves = [({hue.name: v}, c, hue.describe(v)) for v, c in zip(hue.marks, colours, strict=True)]
+        settings = [({hue.name: v}, c, hue.describe(v)) for v, c in zip(hue.marks, colours, strict=True)]
         if hue.observed is not None and x.observed is not None and len(places):
             dot_colours = hue.colours(hue.observed[np.isfinite(x.observed)])
-    all_fits = [sweep.fits(x.grid, setting) for setting, _, _ in curves]
-    edges = [None if alpha is None else fits.prediction.interval(alpha) for fits in all_fits]
+    curves = []
+    for setting, colour, label in settings:
+        fits = sweep.fits(x.grid, setting)
+        curves.append((fits, () if alpha is None else fits.prediction.interval(alpha), colour, label))
 
     canvas, keys = Canvas(ax, len(shown)), {}
     for panel, entry in zip(canvas.axes, shown, strict=True):
         if len(places):
             panel.scatter(_spread_out(x, places), observed[:, entry], color=dot_colours, **DOTS)
-        for number, (fits, interval, (_, colour, label)) in enumerate(
-            zip(all_fits, edges, curves, strict=True)
-        ):
-            fitted = fits.entries[:, entry]
+        for number, (fits, edges, colour, label) in enumerate(curves):
+            fitted, band = fits.entries[:, entry], [edge[:, entry] for edge in edges]
             if x.discrete:
                 where = fits.places + 0.6 * ((number + 0.5) / len(curves) - 0.5)
                 (keys[label],) = panel.plot(where, fitted, "o", color=colour, mec="white", ms=7, gid="fit")
-                if interval:
-                    panel.vlines(
-                        where, interval[0][:, entry], interval[1][:, entry], color=colour, lw=2, gid="band"
-                    )
+                if band:
+                    panel.vlines(where, *band, color=colour, lw=2, gid="band")
             else:
                 where = x.on_axis(x.places(x.grid))
                 (keys[label],) = panel.plot(where, fits.queries.spread(fitted), color=colour, lw=2, gid="fit")
-                if interval:
-                    lower, upper = (fits.queries.spread(edge[:, entry]) for edge in interval)
+                if band:
+                    lower, upper = map(fits.queries.spread, band)
                     panel.fill_between(where, lower, upper, color=colour, **BAND)
         _label_x(panel, x)
         is_level = isinstance(names[entry], float)
@@ -94,7 +83,11 @@ def _entry_names(sweep: Sweep) -> list[Any]:
     if sweep.labels is None:
         return sweep.space.entry_names()
     sides = sweep.names(sweep.space.shape[0])
-    return sides if sweep.space.object_ndim == 1 else [f"[{a}, {b}]" for a in sides for b in sides]
+    if sweep.space.object_ndim == 1:
+        return sides
+    relabelled = copy.copy(sweep.space)
+    relabelled.labels = sides
+    return relabelled.entry_names()
 
 
 def _spread_out(x: Variable, places: Any) -> Any:

@@ -108,7 +108,7 @@ def _along(column: Column, smooth: bool, given: list[Any] | None) -> tuple[list[
 
 
 @dataclass(frozen=True)
-class Fits:
+class FitsAlong:
     """The fits at those values of a variable where there is one."""
 
     values: list[Any]
@@ -131,18 +131,16 @@ class Sweep:
     results: Reportable
     block: Block
     x: Variable
-    hue: Variable | None
     held: Mapping[str, Any]
     alpha: float | None
     show_data: bool
-    responses: Any
     labels: Sequence[Any] | None
 
     @property
     def space(self) -> Any:
         return self.results.space
 
-    def fits(self, values: list[Any], also: Mapping[str, Any] | None = None) -> Fits:
+    def fits(self, values: list[Any], also: Mapping[str, Any] | None = None) -> FitsAlong:
         results, x, predictors = self.results, self.x, self.results.data.predictors
         rows = [{**self.held, **(also or {}), x.name: value} for value in values]
         exog = predictors.transform(predictors.frame(rows))[0]
@@ -157,11 +155,20 @@ class Sweep:
         prediction = results.prediction_at(exog[known])
         values, places = [values[j] for j in kept], x.places(values)[kept]
         queries = Queries(exog[known], known, None)
-        return Fits(values, places, x.colours(places), list(map(x.describe, values)), prediction, queries)
+        return FitsAlong(
+            values, places, x.colours(places), list(map(x.describe, values)), prediction, queries
+        )
 
     @cached_property
-    def marks(self) -> Fits:
+    def marks(self) -> FitsAlong:
         return self.fits(self.x.marks)
+
+    def bands(self) -> list[tuple[Array, Array, Array]]:
+        """Each marked fit's simultaneous lower and upper (D,) edges, and its colour."""
+        if self.alpha is None:
+            return []
+        edges = self.marks.prediction.interval(self.alpha, simultaneous=True)
+        return list(zip(*edges, self.marks.colours, strict=True))
 
     @cached_property
     def observed(self) -> tuple[Array, Array]:

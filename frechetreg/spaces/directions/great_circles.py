@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from frechetreg.core.arrays import Array, squared_norms
-from frechetreg.spaces.solvers.newton import EPSILON, Expansion, Objective, Solution, minimise
+from frechetreg.spaces.solvers.newton import EPSILON, Expansion, FrechetFunction, Minima, minimise
 
 #: A point this close to a state's antipode is at it.
 KINK = 1e-9
@@ -65,7 +65,7 @@ class Angles:
         self.radial = (weights - across) / self.sine_squared
 
 
-class GreatCircles(Objective):
+class GreatCircles(FrechetFunction):
     """Weighted squared great-circle distances to (n, q) unit vectors."""
 
     def __init__(self, points: Array) -> None:
@@ -100,7 +100,7 @@ class GreatCircles(Objective):
             np.vecdot(weights * angles.theta, angles.theta) / 2,
             200 * EPSILON * np.abs(weights).sum(axis=1),
             free * descent,
-            self.hessians(states, isotropic, angles.radial, free) if dense else times,
+            self._hessians(states, isotropic, angles.radial, free) if dense else times,
             lambda: bent | ~_is_global(angles, weights),
             angles.clearance[:, None],
         )
@@ -109,7 +109,7 @@ class GreatCircles(Objective):
         """Booleans, broadcasting to (k, q), for the coordinates that may change."""
         return np.ones((1, 1), dtype=bool)
 
-    def hessians(self, states: Array, isotropic: Array, radial: Array, free: Array) -> Array:
+    def _hessians(self, states: Array, isotropic: Array, radial: Array, free: Array) -> Array:
         """(k, q, q) Hessians, with curvature 1 off the tangent space."""
         identity = np.eye(states.shape[1])
         tangent = identity * free[:, None] - states[:, :, None] * states[:, None]
@@ -129,7 +129,7 @@ class GreatCircles(Objective):
     def separation(self, a: Array, b: Array) -> Array:
         return np.sqrt(squared_norms(a - b))
 
-    def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+    def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Minima:
         """A negative weight makes a cone at its antipode. A solve that stalls on one resumes at the tip."""
         solution = minimise(self, starts, weights, tol, min(maxiter, 25))
         for _ in range(maxiter // 25):

@@ -1,15 +1,15 @@
 """Compositions: shares of a whole."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from frechetreg.core.arrays import Array
-from frechetreg.exceptions import InputError, check_choice, refuse_rows
-from frechetreg.spaces.base import FlatSpace, Means, Space
+from frechetreg.exceptions import InputError, refuse_rows
+from frechetreg.spaces.base import FlatSpace, Means, MetricFamily
 from frechetreg.spaces.directions.great_circles import GreatCircles, normalise
 from frechetreg.spaces.directions.sphere import Sphere
+from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.rounding import RELATIVE_SLACK, absolute_slack
 from frechetreg.spaces.solvers.manifold import solve_in_chunks
 
@@ -17,7 +17,7 @@ _SPHERE = Sphere()
 _TINY = 1e-300
 
 
-class Simplex(Space, name="simplex"):
+class Simplex(MetricFamily, name="simplex"):
     """Shares of a whole, (n, q). Rows are rescaled to sum to 1, so counts and percentages work.
 
     Parameters
@@ -36,22 +36,14 @@ class Simplex(Space, name="simplex"):
     """
 
     reads_categories = True
-    plot_kinds = ("ternary",)
-    metric: ClassVar[str]
-
-    def __new__(cls, metric: str = "sqrt") -> Self:
-        # Each metric is a subclass that brings its geometry. Copies and pickles name that subclass.
-        if cls is not Simplex:
-            return super().__new__(cls)
-        by_metric: dict[str, Any] = {space.metric: space for space in (RootSimplex, AitchisonSimplex)}
-        check_choice("metric", metric, by_metric)
-        return super().__new__(by_metric[metric])
 
     def __init__(self, metric: str = "sqrt") -> None:
         """The metric has already chosen the class."""
 
-    def __repr__(self) -> str:
-        return f"Simplex(metric={self.metric!r})"
+    def plots(self) -> Plots:
+        from frechetreg.spaces.directions.ternary import ternary
+
+        return {"ternary": ternary} if self.shape == (3,) else {}
 
     def encode(self, entries: Array) -> Array:
         if entries.shape[1] < 2:
@@ -75,7 +67,7 @@ class Simplex(Space, name="simplex"):
 
 
 class AitchisonSimplex(Simplex, FlatSpace):
-    """Points are centred log ratios."""
+    """Points are centred log ratios, log(share / geometric mean) (Aitchison 1986)."""
 
     metric = "aitchison"
 

@@ -8,7 +8,6 @@ import pandas as pd
 from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.spaces.directions.great_circles import (
-    DENSE_SIZE,
     KINK,
     Angles,
     GreatCircles,
@@ -17,8 +16,9 @@ from frechetreg.spaces.directions.great_circles import (
     tangent_part,
 )
 from frechetreg.spaces.labelled import floats, row_index
+from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.solvers.manifold import Manifold
-from frechetreg.spaces.solvers.newton import FLAT, Objective, solve_definite
+from frechetreg.spaces.solvers.newton import FLAT, FrechetFunction, solve_definite
 
 AXES = ["x", "y", "z"]
 
@@ -33,8 +33,6 @@ class Sphere(Manifold, name="sphere"):
     >>> round(longitude, 6)
     -170.0
     """
-
-    plot_kinds = ("globe", "circle")
 
     @staticmethod
     def from_latlon(lat: Any, lon: Any) -> Any:
@@ -87,6 +85,11 @@ class Sphere(Manifold, name="sphere"):
     def describe(self) -> str:
         return "Entries are the components of unit vectors, and distances are angles in radians."
 
+    def plots(self) -> Plots:
+        from frechetreg.spaces.directions.plots import circle, globe
+
+        return {"circle": circle} if self.shape == (2,) else {"globe": globe} if self.shape == (3,) else {}
+
     def encode(self, entries: Array) -> Array:
         q = entries.shape[1]
         if q < 2:
@@ -101,7 +104,7 @@ class Sphere(Manifold, name="sphere"):
         )
         return np.divide(entries, lengths[:, None], order="C")
 
-    def objective(self, points: Array) -> Objective:
+    def objective(self, points: Array) -> FrechetFunction:
         return GreatCircles(points)
 
     def squared_distance(self, a: Array, b: Array) -> Array:
@@ -130,26 +133,19 @@ class Sphere(Manifold, name="sphere"):
         if anchors.shape[1] == 2:
             curvature = np.where(angles.opposite == 0, _secant_curvature(anchors, points, weights), np.nan)
             return tangents / curvature[:, None, None]
-        if anchors.shape[1] <= DENSE_SIZE:
-            hessians = GreatCircles(points).hessians(anchors, isotropic, angles.radial, np.ones((1, 1)))
-            return solve_definite(hessians, tangents)
-        # The Hessian is isotropic outside the span of the points, which has at most n dimensions.
-        spanning = tangent_part(anchors[:, None], points)
-        if len(points) >= anchors.shape[1] - 1:
-            normal = (1 - isotropic)[:, None, None] * anchors[:, :, None] * anchors[:, None]
-            hessians = (spanning.mT * angles.radial[:, None]) @ spanning + normal
-            return solve_definite(hessians + isotropic[:, None, None] * np.eye(anchors.shape[1]), tangents)
-        squares, axes = np.linalg.eigh(spanning @ spanning.mT)
-        kept = squares > 1e-14 * squares[:, -1:]
-        lengths = np.sqrt(np.where(kept, squares, 1))[:, None]
-        inside, to_basis = axes * lengths * kept[:, None], axes / lengths * kept[:, None]
-        isotropic = np.where(isotropic > FLAT, isotropic, np.nan)[:, None, None]
-        hessians = (inside.mT * angles.radial[:, None]) @ inside + isotropic * np.eye(len(points))
-        along = tangents @ spanning.mT @ to_basis
-        return (
-            tangents / isotropic
-            + (solve_definite(hessians, along) - along / isotropic) @ to_basis.mT @ spanning
-        )
+        # H = isotropic × I + Σ radial × s sᵀ. One more s gives curvature 1 along the anchor itself.
+        spanning = np.concatenate([tangent_part(anchors[:, None], points), anchors[:, None]], axis=1)
+        radial, isotropic = np.column_stack([angles.radial, 1 - isotropic]), isotropic[:, None, None]
+
+        def solve(span: Array, vectors: Array) -> Array:
+            hessians = (span.mT * radial[:, None]) @ span + isotropic * np.eye(span.shape[2])
+            return solve_definite(hessians, vectors)
+
+        if len(points) + 1 >= anchors.shape[1]:
+            return solve(spanning, tangents)
+        basis = np.linalg.qr(spanning.mT).Q
+        along, outside = tangents @ basis, np.where(isotropic > FLAT, isotropic, np.nan)
+        return tangents / outside + (solve(spanning @ basis, along) - along / outside) @ basis.mT
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
         return tangents if len(tangents) == len(anchors) else np.repeat(tangents, len(anchors), axis=0)

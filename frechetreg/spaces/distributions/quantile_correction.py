@@ -14,7 +14,6 @@ from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped, Groups
 from frechetreg.core.time_order import Windows, autocorrelations, describe_time_order
 from frechetreg.spaces.distributions.densities import cell_edges
-from frechetreg.spaces.distributions.order_statistics import sorted_groups
 from frechetreg.spaces.distributions.quantile_shape import (
     KNOTS,
     SCORES,
@@ -128,7 +127,9 @@ def _summarise(groups: Groups, levels: Array) -> tuple[Array, ...]:
     large = classes > LARGEST_ON_KNOTS
     curves, exact = np.empty((len(classes), len(KNOTS))), np.empty((large.sum(), len(levels)))
     places, nearest = np.cumsum(large) - 1, []
-    for members, ordered in sorted_groups(groups):
+    for members, readings in groups.by_size():
+        ordered = readings[:, :, 0]
+        ordered.sort(axis=1)
         size, nominal = ordered.shape[1], int(classes[members[0]])
         positions = rank_positions(nominal) * ((size - 1) / max(nominal - 1, 1))
         curves[members] = _interpolated(ordered, positions)

@@ -64,11 +64,6 @@ def row_labels(table: Any) -> pd.Index | None:
     return table.index if isinstance(table, pd.DataFrame) else None
 
 
-def labelled(rows: Array, index: pd.Index | None, columns: Array) -> Any:
-    """A frame if the rows have labels, so that they cannot be paired with other rows by position."""
-    return rows if index is None else pd.DataFrame(rows, index, columns, copy=False)
-
-
 @contextmanager
 def naming(index: pd.Index | None) -> Iterator[None]:
     """Errors about rows are raised with the rows' labels, if they have any."""

@@ -13,10 +13,8 @@ from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.spaces.base import FlatSpace
 from frechetreg.spaces.distributions.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
 from frechetreg.spaces.distributions.isotonic import decreasing_rows, project_rows
-from frechetreg.spaces.distributions.order_statistics import empirical_quantiles
 from frechetreg.spaces.distributions.smooth_density import blur_allowance, linearised_density
 from frechetreg.spaces.distributions.tables import (
-    labelled,
     misplaced_labels,
     naming,
     read_grid,
@@ -26,6 +24,8 @@ from frechetreg.spaces.distributions.tables import (
     rounding_slack,
     row_labels,
 )
+from frechetreg.spaces.labelled import labelled_like
+from frechetreg.spaces.presentation import Plots
 
 DEFAULT_LEVELS = 100
 
@@ -56,7 +56,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
     """
 
     linear = one_unit = True
-    plot_kinds = ("distributions", "quantiles", "densities")
+    argument_name = "quantile level"
 
     def __init__(
         self,
@@ -73,19 +73,9 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         self.lower, self.upper, self.correct_bias = lower, upper, correct_bias
         if not self._bounds[0] < self._bounds[1]:
             raise InputError(f"lower={lower} must be less than upper={upper}. Use None for no bound.")
-        self._cells = None if self.grid is None else _cells(self.grid)
-
-    def __repr__(self) -> str:
-        shown = [
-            f"{name}={getattr(self, name):g}"
-            for name in ("lower", "upper")
-            if getattr(self, name) is not None
-        ]
-        if self.grid is not None:
-            shown.insert(0, f"grid=<{len(self.grid)} levels, {self.grid[0]:g} to {self.grid[-1]:g}>")
-        if not self.correct_bias:
-            shown.append("correct_bias=False")
-        return f"Wasserstein({', '.join(shown)})"
+        # The distance integrates over the levels, so each stands for the cell round it. None if all alike.
+        widths = np.ones(1) if self.grid is None else np.diff(cell_edges(self.grid, 0, 1))
+        self._widths = None if np.ptp(widths) < 1e-15 else widths
 
     @property
     def _bounds(self) -> tuple[float, float]:
@@ -96,7 +86,8 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         """(M,) the quantile levels in use: `grid`, or the default midpoints."""
         if self.grid is not None:
             return self.grid
-        return _midpoints(self.shape[0] if self.shape else DEFAULT_LEVELS)
+        count = self.shape[0] if self.shape else DEFAULT_LEVELS
+        return (np.arange(count) + 0.5) / count
 
     # ---- Into quantiles
 
@@ -153,7 +144,10 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         return self._labelled(quantiles, row_labels(counts))
 
     def _labelled(self, quantiles: Array, index: pd.Index | None) -> Any:
-        return labelled(quantiles, index, self.levels.round(12))
+        """A frame if the rows have labels, so that they cannot be paired with other rows by position."""
+        return (
+            quantiles if index is None else pd.DataFrame(quantiles, index, self.levels.round(12), copy=False)
+        )
 
     def estimate(self, groups: Grouped) -> tuple[Array, tuple[str, ...]]:
         # It loads scipy.special, which a model of given quantiles does not need.
@@ -164,7 +158,13 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         return true_quantiles(groups, self._checked, self.levels, self._bounds)
 
     def from_groups(self, groups: Groups) -> Array:
-        return empirical_quantiles(self._checked(groups), self.levels)
+        """The empirical quantile at level p is the reading of rank ⌈size × p⌉."""
+        quantiles = np.empty((len(groups.sizes), len(self.levels)))
+        for members, readings in self._checked(groups).by_size():
+            readings.sort(axis=1)
+            ranks = np.ceil(readings.shape[1] * self.levels).astype(int).clip(1)
+            quantiles[members] = readings[:, ranks - 1, 0]
+        return quantiles
 
     def _checked(self, groups: Groups) -> Groups:
         if groups.readings.shape[1] != 1:
@@ -193,7 +193,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         (n, S) or (S,) array, or a DataFrame or Series that keeps the labels
         """
         support = read_increasing(support, "support", 1)
-        return _like(quantiles, self._cdfs(quantiles, support), support)
+        return labelled_like(quantiles, self._cdfs(quantiles, support), support)
 
     def to_densities(self, quantiles: Any, support: Any) -> Any:
         """Densities at the values `support`, each the average over the cell round that value.
@@ -213,7 +213,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         support = read_increasing(support, "support", 2)
         # Starting just below the first value counts a point mass that sits on it.
         edges = cell_edges(support, np.nextafter(support[0], -np.inf), support[-1])
-        return _like(quantiles, np.diff(self._cdfs(quantiles, edges)) / np.diff(edges), support)
+        return labelled_like(quantiles, np.diff(self._cdfs(quantiles, edges)) / np.diff(edges), support)
 
     def _cdfs(self, quantiles: Any, values: Array) -> Array:
         batch, single = self.as_batch(quantiles)
@@ -251,9 +251,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
                 "The response has one column, which is no distribution. For readings, name their groups with "
                 "by=; for quantiles, give a column for each level."
             )
-        if self.grid is None:
-            space._cells = _default_cells(entries.shape[1])
-        elif len(self.grid) != entries.shape[1]:
+        if self.grid is not None and len(self.grid) != entries.shape[1]:
             raise InputError(
                 f"The response has {entries.shape[1]} columns, but grid has {len(self.grid)} levels. "
                 "Give one quantile for each level, or use by= or from_samples() for raw readings."
@@ -296,7 +294,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         )
 
     def coordinate_scale(self) -> Array | float:
-        return (self._cells or _default_cells(DEFAULT_LEVELS))[0]
+        return len(self.levels) ** -0.5 if self._widths is None else np.sqrt(self._widths)
 
     def from_coordinates(self, points: Array) -> Array:
         return points / self.coordinate_scale()
@@ -311,10 +309,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         return points
 
     def _nearest(self, curves: Array) -> Array:
-        return project_rows(curves, self._cells and self._cells[1], *self._bounds)
-
-    def differential(self, anchors: Array, tangents: Array) -> Array:
-        return self.from_coordinates(tangents)
+        return project_rows(curves, self._widths, *self._bounds)
 
     def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         centre = self.from_coordinates(anchors)
@@ -336,29 +331,13 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         distances = np.abs(self.levels - (0.5 if count == 1 else targets[:, None]))
         return np.unique(np.atleast_2d(distances).round(12).argmin(axis=1))
 
+    def plots(self) -> Plots:
+        from frechetreg.spaces.distributions.plots import PLOTS
+
+        return PLOTS if len(self.levels) > 1 else {}
+
     def describe(self) -> str:
         return (
             f"Entries are quantiles at {len(self.levels)} levels; a coefficient is the change in that "
             "quantile, in the data's units, before the fit is made nondecreasing."
         )
-
-
-def _like(quantiles: Any, values: Array, support: Array) -> Any:
-    """Values on the support, labelled if the quantiles were."""
-    if isinstance(quantiles, pd.Series):
-        return pd.Series(values, support, name=quantiles.name)
-    return labelled(values, row_labels(quantiles), support)
-
-
-def _midpoints(count: int) -> Array:
-    return (np.arange(count) + 0.5) / count
-
-
-def _cells(levels: Array) -> tuple[Array | float, Array | None]:
-    """Roots of the cells' widths, and the widths; one number and None if they are all alike."""
-    widths = np.diff(cell_edges(levels, 0, 1))
-    return _default_cells(len(levels)) if np.ptp(widths) < 1e-15 else (np.sqrt(widths), widths)
-
-
-def _default_cells(count: int) -> tuple[float, None]:
-    return count**-0.5, None

@@ -1,7 +1,6 @@
 """Positive definite matrices, with the metric that no linear change of variables alters."""
 
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,13 +12,13 @@ from frechetreg.spaces.matrices.algebra import (
     keep_definite,
     matrix_function,
     matrix_log,
-    singular,
     symmetrised,
 )
-from frechetreg.spaces.matrices.base import MatrixSpace
+from frechetreg.spaces.matrices.checks import singular
+from frechetreg.spaces.matrices.covariance_bias import log_determinant_shortfall
 from frechetreg.spaces.matrices.pairs import (
     DENSE_SIDE,
-    Bend,
+    ExcessCurvature,
     congruent,
     pack,
     pairs,
@@ -27,37 +26,39 @@ from frechetreg.spaces.matrices.pairs import (
     summed_products,
     unpack,
 )
+from frechetreg.spaces.matrices.spd import SPD
 from frechetreg.spaces.solvers.manifold import RESTARTS, Manifold
-from frechetreg.spaces.solvers.newton import EPSILON, Expansion, Objective, Solution, solve_definite
+from frechetreg.spaces.solvers.newton import EPSILON, Expansion, FrechetFunction, Minima, solve_definite
 
 #: States stay within this factor of the data's standard deviations, so nothing overflows.
 REACH = 1e30
 
 
-class AffineInvariant(MatrixSpace, Manifold):
-    """Positive definite matrices, (n, d, d), at distance ‖log(A^(−1/2) B A^(−1/2))‖.
+class AffineInvariant(SPD, Manifold):
+    """d(A, B) = ‖log(A^(−1/2) B A^(−1/2))‖ (Pennec, Fillard and Ayache 2006).
 
-    Also reached as `SPD(metric="affine_invariant")`. Tangents at A are changes whitened by A's
-    Cholesky factor.
+    Tangents at A are changes whitened by A's Cholesky factor.
 
     Examples
     --------
-    >>> AffineInvariant().mean([np.diag([1, 4]), np.diag([4, 1])], weights=[2, -1]).round(8).diagonal()
+    >>> SPD("affine_invariant").mean([np.diag([1, 4]), np.diag([4, 1])], weights=[2, -1]).round(8).diagonal()
     array([ 0.25, 16.  ])
     """
 
-    definite: ClassVar[bool] = True
+    metric = "affine_invariant"
+    definite, exponent = True, 0
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        side = covariances.shape[-1]
+        return covariances * np.exp(log_determinant_shortfall(dof, side) / side)
 
     def describe(self) -> str:
         return "Entries are matrix cells, fitted in the affine-invariant metric, which has no coefficients."
 
-    def encode(self, entries: Array) -> Array:
-        return as_rows(self.validated(entries)).copy()
-
     def coordinates(self, points: Array) -> Array:
         return as_rows(matrix_log(as_matrices(points), _factors(points)))
 
-    def objective(self, points: Array) -> Objective:
+    def objective(self, points: Array) -> FrechetFunction:
         return _Whitening(as_matrices(points))
 
     def squared_distance(self, a: Array, b: Array) -> Array:
@@ -72,7 +73,7 @@ class AffineInvariant(MatrixSpace, Manifold):
         return pack((vectors * logs[..., None, :]) @ vectors.mT)
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
-        excess = _bend(*_spectra(_whiteners(anchors), _factors(points)[None]), weights).matrix()
+        excess = _excess_curvature(*_spectra(_whiteners(anchors), _factors(points)[None]), weights).matrix()
         return solve_definite(excess + np.eye(excess.shape[-1]), tangents)
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
@@ -97,14 +98,16 @@ def _spectra(whiteners: Array, factors: Array) -> tuple[Array, Array]:
     return vectors, 2 * np.log(np.maximum(values, 1e-150))
 
 
-def _bend(vectors: Array, logs: Array, weights: Array) -> Bend:
+def _excess_curvature(vectors: Array, logs: Array, weights: Array) -> ExcessCurvature:
     """Each point curves the objective by x coth x, where 2x is a gap between its log eigenvalues."""
     a, b = pairs(logs.shape[-1])
     gaps = np.abs(logs[..., a] - logs[..., b]) + 1e-20
-    return Bend(vectors, vectors, (gaps / 2 / np.tanh(gaps / 2) - 1) * weights[..., None], skew=False)
+    return ExcessCurvature(
+        vectors, vectors, (gaps / 2 / np.tanh(gaps / 2) - 1) * weights[..., None], skew=False
+    )
 
 
-class _Whitening(Objective):
+class _Whitening(FrechetFunction):
     """A state is a matrix G that whitens the candidate mean, in variables that whiten the data's average."""
 
     def __init__(self, matrices: Array) -> None:
@@ -144,7 +147,7 @@ class _Whitening(Objective):
 
     def expand(self, states: Array, weights: Array) -> Expansion:
         vectors, logs = _spectra(states, self.factors)
-        bend, squares = _bend(vectors, logs, weights), squared_norms(logs)
+        excess, squares = _excess_curvature(vectors, logs, weights), squared_norms(logs)
         # Small eigenvalues lose digits to the square root of the condition number.
         lost = 1e3 + np.exp(np.minimum(np.ptp(logs, axis=-1) / 2, 30))
         noise = 100 * EPSILON * np.vecdot(np.abs(weights), (1 + np.sqrt(squares)) * lost + squares)
@@ -152,14 +155,14 @@ class _Whitening(Objective):
 
         def doubtful() -> Array:
             # Positive weights curve the objective by at least 1: only negative ones can undo that.
-            return bend.c.min(axis=2, initial=0).sum(axis=1) < -0.5
+            return excess.c.min(axis=2, initial=0).sum(axis=1) < -0.5
 
         value = np.vecdot(weights, squares) / 2
         if states.shape[1] <= DENSE_SIDE:
-            return Expansion(value, noise, descent, bend.matrix() + np.eye(descent.shape[1]), doubtful)
+            return Expansion(value, noise, descent, excess.matrix() + np.eye(descent.shape[1]), doubtful)
         # Single precision halves the cost of products, and only the gradient decides where a solve ends.
         single = vectors.astype(np.float32)
-        rough = Bend(single, single, bend.c.astype(np.float32), skew=False)
+        rough = ExcessCurvature(single, single, excess.c.astype(np.float32), skew=False)
 
         def times(tangents: Array) -> Array:
             return tangents + pack(rough.times(unpack(tangents).astype(np.float32)))
@@ -178,7 +181,7 @@ class _Whitening(Objective):
     def separation(self, a: Array, b: Array) -> Array:
         return np.sqrt(squared_norms(_spectra(a, _inverses(b)[:, None])[1][:, 0]))
 
-    def anchors(self, solution: Solution, weights: Array) -> Array:
+    def anchors(self, solution: Minima, weights: Array) -> Array:
         factors = self.base @ _inverses(solution.states)
         matrices = symmetrised(factors @ factors.mT)
         # A minimiser too ill-conditioned for floating point cannot be returned.

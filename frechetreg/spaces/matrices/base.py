@@ -7,43 +7,59 @@ import numpy as np
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped, Groups
-from frechetreg.exceptions import refuse_rows
+from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.spaces.base import Space
-from frechetreg.spaces.matrices.algebra import (
-    as_matrices,
-    check_definite,
-    check_diagonal_given,
-    check_semidefinite,
-    check_symmetric,
-    group_moments,
-    singular,
-    upper_triangle,
-)
-from frechetreg.spaces.matrices.covariance_correction import true_moments
+from frechetreg.spaces.matrices.algebra import as_matrices, as_rows, diagonals
+from frechetreg.spaces.matrices.checks import check_definite, check_semidefinite, check_symmetric, singular
+from frechetreg.spaces.matrices.covariance_correction import group_moments, true_moments
+from frechetreg.spaces.presentation import Plots
 
 
-class MatrixSpace(Space):
-    """What spaces of (n, d, d) covariance matrices share. List it before `FlatSpace` or `Manifold`."""
+class SymmetricMatrices(Space):
+    """What spaces of (n, d, d) symmetric matrices share."""
 
     object_ndim: ClassVar[int] = 2
-    plot_kinds = ("heatmaps", "ellipses")
+    #: The diagonal is the same in every object.
+    fixed_diagonal: ClassVar[bool] = False
+    #: What to do about matrices that come without their diagonal.
+    diagonal_remedy: ClassVar[str]
+
+    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        space, entries = super().read(objects, labels)
+        # Matrices that lack only their diagonal would else be dropped as incomplete.
+        if entries.shape[1] > 1 and not np.isfinite(entries[:, 0]).all():
+            finite = np.isfinite(as_matrices(entries))
+            if count := np.count_nonzero(finite.any(axis=(1, 2)) & ~diagonals(finite).any(axis=1)):
+                raise InputError(
+                    f"The diagonal is NaN or infinite in {count:,} of the matrices. {self.diagonal_remedy}"
+                )
+        return space, entries
+
+    def distinct_entries(self) -> Array:
+        """The upper triangle, in the order of `numpy.triu_indices`."""
+        return np.flatnonzero(np.triu(np.ones(self.shape), self.fixed_diagonal and self.shape[0] > 1))
+
+
+class CovarianceMatrices(SymmetricMatrices):
+    """What spaces of covariance matrices share. List it before `FlatSpace` or `Manifold`."""
+
+    diagonal_remedy = (
+        "For correlations, set it to 1 and use space='correlation'. If they are Fisher's z, "
+        "apply np.tanh first."
+    )
     #: Singular matrices are outside the space.
     definite: ClassVar[bool] = False
     #: The metric averages variances as this power of them, or as logarithms for 0.
     exponent: float = 1
     correct_bias = True
 
-    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
-        space, entries = super().read(objects, labels)
-        check_diagonal_given(
-            as_matrices(entries),
-            "For correlations, set it to 1 and use space='correlation'. If they are Fisher's z, "
-            "apply np.tanh first.",
-        )
-        return space, entries
+    def plots(self) -> Plots:
+        from frechetreg.spaces.matrices.plots import ellipses, heatmaps
 
-    def distinct_entries(self) -> Array:
-        return upper_triangle(self.shape[0], diagonal=True)
+        return {"heatmaps": heatmaps, "ellipses": ellipses} if self.shape[0] > 1 else {}
+
+    def encode(self, entries: Array) -> Array:
+        return as_rows(self.validated(entries)).copy()
 
     def validated(self, entries: Array) -> Array:
         """(n, d, d) symmetric matrices, perhaps a view of the entries. Invalid ones are refused by row."""

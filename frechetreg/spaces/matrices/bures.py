@@ -13,32 +13,39 @@ from frechetreg.spaces.matrices.algebra import (
     symmetrised,
     try_cholesky,
 )
-from frechetreg.spaces.matrices.base import MatrixSpace
+from frechetreg.spaces.matrices.covariance_bias import unbiased_powers
 from frechetreg.spaces.matrices.eigen import resolved_eigen
 from frechetreg.spaces.matrices.pairs import congruent, pack, unpack
 from frechetreg.spaces.matrices.procrustes import AlignedFactors, Frame, Procrustes, factorise
+from frechetreg.spaces.matrices.spd import SPD
 from frechetreg.spaces.solvers.manifold import Manifold
-from frechetreg.spaces.solvers.newton import Objective, solve_definite
+from frechetreg.spaces.solvers.newton import FrechetFunction, solve_definite
 
 
-class Bures(MatrixSpace, Manifold):
-    """Semidefinite matrices, (n, d, d), at squared distance tr A + tr B − 2 tr (A^½ B A^½)^½.
+class Bures(SPD, Manifold):
+    """d²(A, B) = tr A + tr B − 2 tr (A^½ B A^½)^½ (Bhatia, Jain and Lim 2019).
 
-    Also reached as `SPD(metric="bures")`. Signed weights can make the mean singular. Its anchor then has
-    a negative eigenvalue −r² in each direction where the average standard deviation is −r. Standard
-    errors there are those of r², as for any fit that is projected onto a boundary.
+    Signed weights can make the mean singular. Its anchor then has a negative eigenvalue −r² in each
+    direction where the average standard deviation is −r. Standard errors there are those of r², as for
+    any fit that is projected onto a boundary.
 
     Examples
     --------
-    >>> Bures().mean([[[1]], [[9]]], weights=[2, -1])
+    >>> SPD("bures").mean([[[1]], [[9]]], weights=[2, -1])
     array([[0.]])
     """
+
+    metric = "bures"
+    exponent = 0.5
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_powers(covariances, 1 / dof, 0.5, degree=2)
 
     def describe(self) -> str:
         return "Entries are matrix cells, fitted in the Bures–Wasserstein metric, which has no coefficients."
 
     def encode(self, entries: Array) -> Array:
-        return self.project(as_rows(self.validated(entries))).copy()
+        return self.project(super().encode(entries))
 
     def project(self, anchors: Array) -> Array:
         matrices = as_matrices(anchors)
@@ -56,7 +63,7 @@ class Bures(MatrixSpace, Manifold):
     def coordinates(self, points: Array) -> Array:
         return as_rows(matrix_power(as_matrices(points), 0.5))
 
-    def objective(self, points: Array) -> Objective:
+    def objective(self, points: Array) -> FrechetFunction:
         return Procrustes(as_matrices(points))
 
     def squared_distance(self, a: Array, b: Array) -> Array:
@@ -88,7 +95,7 @@ class Bures(MatrixSpace, Manifold):
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
         states, _ = _split(anchors)
         basis, alignment = states[:, :-1], AlignedFactors(states, factorise(as_matrices(points))[None])
-        hessians = alignment.bend(weights).matrix(alignment.frame.stretch)
+        hessians = alignment.excess_curvature(weights).matrix(alignment.frame.stretch)
         diagonals(hessians)[:] += 1
         if alignment.frame.null.any():
             # Where the steps within the anchor's rank do not balance, it lies on a kink.

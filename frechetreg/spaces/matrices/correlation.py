@@ -10,19 +10,18 @@ from frechetreg.spaces.matrices.algebra import (
     as_rows,
     diagonals,
     from_eigen,
-    pair_entries,
     standardised,
     symmetrised,
     try_cholesky,
-    upper_triangle,
 )
-from frechetreg.spaces.matrices.base import MatrixSpace
+from frechetreg.spaces.matrices.base import CovarianceMatrices
 from frechetreg.spaces.matrices.flat import nearest_semidefinite
 from frechetreg.spaces.rounding import RELATIVE_SLACK
 from frechetreg.spaces.solvers.dual import State, solve_dual
+from frechetreg.spaces.solvers.newton import conjugate_gradients
 
 
-class Correlation(MatrixSpace, FlatSpace, name="correlation"):
+class Correlation(CovarianceMatrices, FlatSpace, name="correlation"):
     """Correlation matrices, (n, d, d), with the Frobenius distance.
 
     A fit is the correlation matrix nearest to the weighted average, found by the Newton method of
@@ -42,13 +41,10 @@ class Correlation(MatrixSpace, FlatSpace, name="correlation"):
            [1., 1.]])
     """
 
-    linear = True
+    linear = fixed_diagonal = True
 
     def __init__(self, *, correct_bias: bool = True) -> None:
         self.correct_bias = correct_bias
-
-    def __repr__(self) -> str:
-        return f"Correlation({'' if self.correct_bias else 'correct_bias=False'})"
 
     def encode(self, entries: Array) -> Array:
         matrices = as_matrices(entries).copy()
@@ -103,12 +99,6 @@ class Correlation(MatrixSpace, FlatSpace, name="correlation"):
         raised = plain + plain * (1 - plain**2) / (2 * max(dof - 2, 1))
         return self.from_covariances(as_matrices(nearest_semidefinite(as_rows(raised))))
 
-    def distinct_entries(self) -> Array:
-        return upper_triangle(self.shape[0], diagonal=False)
-
-    def featured_entries(self, limit: int) -> Array:
-        return pair_entries(self.shape[0], limit)
-
     def describe(self) -> str:
         return (
             "Entries are correlations; a coefficient is the change in one of them, before the fit is "
@@ -142,23 +132,10 @@ def _newton_step(state: State) -> Array:
     squares, transposed, norms = vectors**2, vectors.mT.copy(), squared_norms(gradients)
     ridge = 1e-4 * np.minimum(np.sqrt(norms), 1e-2)[:, None] / sizes.max(axis=1, keepdims=True)
     preconditioner = np.vecdot(squares @ slopes, squares) + ridge
-    goal = norms * norms.clip(1e-10, 1e-3)
-    step, residual = np.zeros_like(gradients), -gradients
-    direction = residual / preconditioner
-    agreement = np.vecdot(residual, direction)
-    for _ in range(2 * values.shape[1]):
-        unfinished = squared_norms(residual) > goal
-        if not unfinished.any():
-            break
+
+    def times(direction: Array) -> Array:
         rotated = (transposed * direction[:, None]) @ vectors
-        product = np.vecdot(vectors @ (slopes * rotated), vectors) + ridge * direction
-        length = np.divide(
-            agreement, np.vecdot(direction, product), out=np.zeros_like(goal), where=unfinished
-        )
-        step += length[:, None] * direction
-        residual -= length[:, None] * product
-        scaled, previous = residual / preconditioner, agreement
-        agreement = np.vecdot(residual, scaled)
-        turn = np.divide(agreement, previous, out=np.zeros_like(goal), where=unfinished)
-        direction = scaled + turn[:, None] * direction
-    return step
+        return np.vecdot(vectors @ (slopes * rotated), vectors) + ridge * direction
+
+    goal = np.sqrt(norms * norms.clip(1e-10, 1e-3))
+    return conjugate_gradients(times, -gradients, preconditioner, 1 / preconditioner, goal, flat=1e-100)[0]

@@ -16,7 +16,6 @@ from frechetreg.spaces.matrices.algebra import (
     SINGULAR,
     as_matrices,
     as_rows,
-    centre,
     diagonals,
     matrix_function,
     standardised,
@@ -25,6 +24,25 @@ from frechetreg.spaces.matrices.algebra import (
 
 #: The series for −log(1 − u) stops here, so that a reading with u = 1 has a bounded effect.
 TERMS = 8
+
+
+def group_moments(groups: Groups) -> tuple[Array, Array]:
+    """(G, c) means and (G, c, c) sample covariances of groups of two or more readings."""
+    width = groups.readings.shape[1]
+    means, covariances = np.empty((len(groups.sizes), width)), np.empty((len(groups.sizes), width, width))
+    for members, readings in groups.by_size():
+        means[members], covariances[members] = _centre(readings)
+    return means, covariances
+
+
+def _centre(readings: Array) -> tuple[Array, Array]:
+    """Centre (g, size, c) readings in place, and give their means and sample covariances."""
+    # Measured from the first reading, a constant column has a variance of exactly 0.
+    first, size = readings[:, :1].copy(), readings.shape[1]
+    readings -= first
+    shift = np.full((1, size), 1 / size) @ readings
+    readings -= shift
+    return (first + shift)[:, 0], symmetrised(readings.mT @ readings / (size - 1))
 
 
 def true_moments(space: Any, groups: Grouped) -> tuple[Array, Array, tuple[str, ...]]:
@@ -93,7 +111,7 @@ def _allow_for_time(space: Any, objects: Array, groups: Grouped, in_order: Array
 
     def mean_tangents(windows: Array) -> Array:
         readings = windows.reshape(-1, *windows.shape[2:])
-        covariances = centre(readings)[1]
+        covariances = _centre(readings)[1]
         # Tied readings can spoil a window of a sound group.
         usable = ~space.unusable(covariances)
         found = np.tile(pooled, (len(readings), 1, 1))

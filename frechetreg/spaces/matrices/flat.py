@@ -12,9 +12,6 @@ from frechetreg.spaces.matrices.algebra import (
     SINGULAR,
     as_matrices,
     as_rows,
-    check_definite,
-    check_semidefinite,
-    check_symmetric,
     diagonals,
     divided_differences,
     from_eigen,
@@ -22,13 +19,24 @@ from frechetreg.spaces.matrices.algebra import (
     keep_definite,
     matrix_function,
     matrix_log,
-    matrix_power,
     standardised,
     symmetrised,
     try_cholesky,
 )
-from frechetreg.spaces.matrices.base import MatrixSpace
+from frechetreg.spaces.matrices.base import CovarianceMatrices
+from frechetreg.spaces.matrices.checks import (
+    check_definite,
+    check_semidefinite,
+    check_symmetric,
+    eigen_as_saved,
+)
+from frechetreg.spaces.matrices.covariance_bias import (
+    log_determinant_shortfall,
+    unbiased_factors,
+    unbiased_powers,
+)
 from frechetreg.spaces.matrices.eigen import GRADED, eigen, is_graded, resolved_eigen
+from frechetreg.spaces.matrices.spd import SPD
 
 #: A fitted log variance must stay within this distance of 0 for doubles to hold the matrix.
 LARGEST_LOG = 690
@@ -44,13 +52,11 @@ def nearest_semidefinite(anchors: Array) -> Array:
     return as_rows(matrices)
 
 
-class Frobenius(MatrixSpace, FlatSpace):
-    """Distance between the matrices themselves."""
+class Frobenius(SPD, FlatSpace):
+    """d(A, B) = ‖A − B‖."""
 
+    metric = "frobenius"
     linear = True
-
-    def encode(self, entries: Array) -> Array:
-        return as_rows(self.validated(entries)).copy()
 
     def project(self, anchors: Array) -> Array:
         return nearest_semidefinite(anchors)
@@ -58,21 +64,22 @@ class Frobenius(MatrixSpace, FlatSpace):
     def from_coordinates(self, points: Array) -> Array:
         return points
 
-    def differential(self, anchors: Array, tangents: Array) -> Array:
-        return tangents
-
     def describe(self) -> str:
         return "Entries are covariances, and a coefficient is the change in one of them."
 
 
-class Power(MatrixSpace, FlatSpace):
-    """Distance between the matrices raised to the power `alpha`."""
+class Power(SPD, FlatSpace):
+    """d(A, B) = ‖A^α − B^α‖ (Dryden, Koloydenko and Zhou 2009, without their factor 1/α)."""
 
-    alpha: float
+    metric = "power"
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_powers(covariances, 1 / dof, self.alpha)
 
     def encode(self, entries: Array) -> Array:
         matrices = self.validated(entries)
-        powers = matrix_power(matrices, self.alpha, as_saved=True)
+        values, vectors = eigen_as_saved(matrices)
+        powers = from_eigen(values**self.alpha, vectors)
         # Above 1, the power of a small variance is swamped by that of its covariances with large ones.
         if self.alpha > 1 and (graded := is_graded(powers)).any():
             variances, back = diagonals(matrices), diagonals(matrix_function(powers, self._undo))
@@ -116,10 +123,16 @@ class Power(MatrixSpace, FlatSpace):
         return f"Entries are those of the matrix S; coefficients are for the matrix power S^{self.alpha:g}."
 
 
-class LogEuclidean(MatrixSpace, FlatSpace):
-    """Distance between the matrix logarithms."""
+class LogEuclidean(SPD, FlatSpace):
+    """d(A, B) = ‖log A − log B‖ (Arsigny et al. 2007)."""
 
-    definite = True
+    metric = "log_euclidean"
+    definite, exponent = True, 0
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        # With this in place of 1/dof, the log determinant is exactly unbiased.
+        side = covariances.shape[-1]
+        return unbiased_powers(covariances, 2 * log_determinant_shortfall(dof, side) / (side**2 + side), 0)
 
     def encode(self, entries: Array) -> Array:
         matrices = check_symmetric(as_matrices(entries))
@@ -142,7 +155,7 @@ class LogEuclidean(MatrixSpace, FlatSpace):
         return "Entries are those of the matrix S; coefficients are for its matrix logarithm, logm(S)."
 
 
-class _Triangular(MatrixSpace, FlatSpace):
+class _Triangular(CovarianceMatrices, FlatSpace):
     """Metrics on the lower factor L of S = LLᵀ. The zeros above its diagonal are coordinates too."""
 
     #: What a coordinate on the diagonal is called.
@@ -155,24 +168,31 @@ class _Triangular(MatrixSpace, FlatSpace):
         ]
 
     def distinct_coordinates(self) -> Array:
-        columns, rows = np.divmod(self.distinct_entries(), self.shape[0])
-        return rows * self.shape[0] + columns
+        return self._transposed(self.distinct_entries())
 
     def featured_coordinates(self, limit: int) -> Array:
-        columns, rows = np.divmod(self.featured_entries(limit), self.shape[0])
-        return rows * self.shape[0] + columns
+        return self._transposed(self.featured_entries(limit))
+
+    def _transposed(self, entries: Array) -> Array:
+        return entries % self.shape[0] * self.shape[0] + entries // self.shape[0]
 
     def fewest_readings(self, width: int) -> int:
         return width + 1
 
 
-class Cholesky(_Triangular):
-    """Distance between the Cholesky factors.
+class Cholesky(SPD, _Triangular):
+    """Distance between the Cholesky factors (Dryden, Koloydenko and Zhou 2009).
 
     Where the average factor has a negative diagonal entry, the objective is least with that entry at 0
     and every other entry as averaged. That factor belongs to no definite matrix, and its product can
     have other factors, so `decode` stops just short of it, at a matrix whose own factor is that near.
     """
+
+    metric = "cholesky"
+    exponent = 0.5
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_factors(as_matrices(self.encode(as_rows(covariances))), dof, log_diagonal=False)
 
     def encode(self, entries: Array) -> Array:
         matrices = check_symmetric(as_matrices(entries))
@@ -193,10 +213,10 @@ class Cholesky(_Triangular):
             # The smallest pivots that survive being added to the rest of their rows.
             floor = np.maximum(1e-6 * np.sqrt(squared_norms(factors)), 1e-12 * whole)
             diagonals(factors)[negative] = floor[negative]
-        return as_rows(_products(factors))
+        return self.from_coordinates(as_rows(factors))
 
     def from_coordinates(self, points: Array) -> Array:
-        return as_rows(_products(as_matrices(points)))
+        return as_rows(as_matrices(points) @ as_matrices(points).mT)
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
         return _product_derivative(as_matrices(anchors), as_matrices(tangents))
@@ -205,11 +225,15 @@ class Cholesky(_Triangular):
         return "Entries are those of the matrix S; coefficients are for its lower Cholesky factor L."
 
 
-class LogCholesky(_Triangular):
-    """Distance between the Cholesky factors, with their diagonals on the log scale."""
+class LogCholesky(SPD, _Triangular):
+    """Distance between the Cholesky factors, with their diagonals on the log scale (Lin 2019)."""
 
-    definite = True
+    metric = "log_cholesky"
+    definite, exponent = True, 0
     diagonal_name = "log L"
+
+    def unbiased(self, covariances: Array, dof: int) -> Array:
+        return unbiased_factors(np.linalg.cholesky(covariances), dof, log_diagonal=True)
 
     def encode(self, entries: Array) -> Array:
         factors = check_definite(check_symmetric(as_matrices(entries)))
@@ -218,7 +242,7 @@ class LogCholesky(_Triangular):
 
     def from_coordinates(self, points: Array) -> Array:
         factors = self._factors(points)
-        matrices = _products(factors)
+        matrices = factors @ factors.mT
         # The determinant of the correlation matrix bounds its least eigenvalue.
         determinants = (diagonals(factors) ** 2 / diagonals(matrices)).prod(axis=1)
         return as_rows(keep_definite(matrices, determinants < 10 * SINGULAR))
@@ -253,10 +277,6 @@ def _exp(logs: Array, limit: float = LARGEST_LOG) -> Array:
             "and check that the predictors are in the units used for fitting."
         )
     return np.exp(logs)
-
-
-def _products(factors: Array) -> Array:
-    return factors @ factors.mT
 
 
 def _product_derivative(factors: Array, changes: Array) -> Array:

@@ -1,6 +1,6 @@
 """Normal distributions, with the Wasserstein distance."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,15 +8,16 @@ import numpy as np
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped, Groups
 from frechetreg.exceptions import InputError, refuse_rows
+from frechetreg.spaces.base import Space
 from frechetreg.spaces.euclidean import Euclidean
 from frechetreg.spaces.labelled import count_axes, row_index, unlabelled
-from frechetreg.spaces.matrices.algebra import group_moments
-from frechetreg.spaces.matrices.covariance_correction import true_moments
-from frechetreg.spaces.matrices.spd import BuresSPD
-from frechetreg.spaces.product import Product
+from frechetreg.spaces.matrices.bures import Bures
+from frechetreg.spaces.matrices.covariance_correction import group_moments, true_moments
+from frechetreg.spaces.presentation import Plots
+from frechetreg.spaces.product import ENTRIES, Product, by_part
 
 
-class Moments(NamedTuple):
+class Normals(NamedTuple):
     """Means and covariances of normal distributions, or any numbers in their shape."""
 
     mean: Any
@@ -38,17 +39,19 @@ class Gaussian(Product, name="gaussian"):
     Examples
     --------
     >>> Gaussian().mean(([0, 4], [1, 9]))
-    Moments(mean=array([2.]), cov=array([[4.]]))
+    Normals(mean=array([2.]), cov=array([[4.]]))
     """
 
-    plot_kinds = ("ellipses",)
+    __repr__ = Space.__repr__
+    assemble = by_part("assemble", ENTRIES, join=Normals._make)
+    assemble_one = by_part("assemble_one", ENTRIES, join=Normals._make)
 
     def __init__(self, *, correct_bias: bool = True) -> None:
-        super().__init__(Euclidean(), BuresSPD())
+        super().__init__(Euclidean(), Bures())
         self.correct_bias = correct_bias
 
-    def __repr__(self) -> str:
-        return f"Gaussian({'' if self.correct_bias else 'correct_bias=False'})"
+    def plots(self) -> Plots:
+        return {kind: draw for kind, draw in self.parts[1].plots().items() if kind == "ellipses"}
 
     def describe(self) -> str:
         return (
@@ -78,24 +81,21 @@ class Gaussian(Product, name="gaussian"):
         single = axes[1] == 0 or (axes[0] < 2 == axes[1] and np.shape(covs) == (np.size(means),) * 2)
         return (([means], [covs]) if single else (means, covs)), single
 
-    def as_tuple(self, items: Iterable[Any]) -> Moments:
-        return Moments(*items)
-
     def entry_names(self) -> list[Hashable]:
         sides = self.labels or range(self.parts[0].shape[0])
         return [*(f"mean[{side}]" for side in sides), *(f"cov{name}" for name in self.parts[1].entry_names())]
 
-    def estimate(self, groups: Grouped) -> tuple[Moments, tuple[str, ...]]:
+    def estimate(self, groups: Grouped) -> tuple[Normals, tuple[str, ...]]:
         if not self.correct_bias or groups.sizes.min() < 2:
             return super().estimate(groups)
         means, covariances, notes = true_moments(self.parts[1], groups)
-        return Moments(means, covariances), notes
+        return Normals(means, covariances), notes
 
-    def from_groups(self, groups: Groups) -> Moments:
+    def from_groups(self, groups: Groups) -> Normals:
         refuse_rows(
             groups.sizes < 2,
             "Gaussian() needs 2 complete readings, but there are fewer",
             "Drop or merge those groups.",
             "group",
         )
-        return Moments(*group_moments(groups))
+        return Normals(*group_moments(groups))

@@ -8,21 +8,15 @@ import numpy as np
 from frechetreg.core.arrays import Array, chunks, squared_norms
 from frechetreg.exceptions import refuse_rows
 from frechetreg.spaces.base import FlatSpace
-from frechetreg.spaces.matrices.algebra import (
-    as_matrices,
-    as_rows,
-    check_diagonal_given,
-    check_symmetric,
-    diagonals,
-    pair_entries,
-    symmetrised,
-    upper_triangle,
-)
+from frechetreg.spaces.matrices.algebra import as_matrices, as_rows, diagonals, symmetrised
+from frechetreg.spaces.matrices.base import SymmetricMatrices
+from frechetreg.spaces.matrices.checks import check_symmetric
+from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.rounding import absolute_slack
 from frechetreg.spaces.solvers.dual import State, solve_dual
 
 
-class Network(FlatSpace, name="network"):
+class Network(SymmetricMatrices, FlatSpace, name="network"):
     """Undirected graphs as (n, d, d) adjacency matrices, with the Frobenius distance between Laplacians.
 
     Edge weights are nonnegative and there are no self-loops. A fit is the graph whose Laplacian is
@@ -38,15 +32,13 @@ class Network(FlatSpace, name="network"):
     4.0
     """
 
-    linear = one_unit = True
-    object_ndim = 2
-    plot_kinds = ("graphs", "heatmaps")
+    linear = one_unit = fixed_diagonal = True
+    diagonal_remedy = "A graph has no self-loops here: set the diagonal to 0."
     #: For each entry, whether some of the graphs that were `read` have that edge.
     _seen: Any
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         space, entries = super().read(objects, labels)
-        check_diagonal_given(as_matrices(entries), "A graph has no self-loops here: set the diagonal to 0.")
         space._seen = (entries > 0).any(axis=0)
         return space, entries
 
@@ -85,19 +77,18 @@ class Network(FlatSpace, name="network"):
     def project(self, anchors: Array) -> Array:
         return as_rows(_laplacians(as_matrices(self.decode(anchors.copy()))))
 
-    def differential(self, anchors: Array, tangents: Array) -> Array:
-        return self.from_coordinates(tangents)
-
     def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         lower, upper = super().interval(anchors, half_width)
         return np.maximum(lower, 0), upper
 
-    def distinct_entries(self) -> Array:
-        return upper_triangle(self.shape[0], diagonal=False)
+    def plots(self) -> Plots:
+        from frechetreg.spaces.matrices.plots import graphs, heatmaps
+
+        return {"graphs": graphs, "heatmaps": heatmaps} if self.shape[0] > 1 else {}
 
     def featured_entries(self, limit: int) -> Array:
         """Edges that occur come first, since most pairs in a sparse graph have nothing to show."""
-        pairs = pair_entries(self.shape[0], len(self._seen))
+        pairs = super().featured_entries(len(self._seen))
         return pairs[np.argsort(~self._seen[pairs], kind="stable")[:limit]]
 
     def coordinate_names(self) -> list[Hashable]:

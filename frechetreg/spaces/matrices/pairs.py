@@ -156,7 +156,7 @@ def _packing(side: int) -> Array:
 
 
 @dataclass
-class Bend:
+class ExcessCurvature:
     """How far a Hessian is from the identity, as a map on d × d matrices E.
 
     With B = xᵀ E y, its quadratic form is the sum over points and `pairs` of c (B_ab − B_ba)² if `skew`,

@@ -25,7 +25,7 @@ from frechetreg.spaces.matrices.algebra import (
 from frechetreg.spaces.matrices.eigen import eigen, is_graded
 from frechetreg.spaces.matrices.pairs import (
     DENSE_SIDE,
-    Bend,
+    ExcessCurvature,
     pack,
     pairs,
     singular_pairs,
@@ -33,7 +33,7 @@ from frechetreg.spaces.matrices.pairs import (
     unpack,
     upper,
 )
-from frechetreg.spaces.solvers.newton import EPSILON, Expansion, Objective, Solution, minimise
+from frechetreg.spaces.solvers.newton import EPSILON, Expansion, FrechetFunction, Minima, minimise
 
 #: Iterations after which a solve is taken to be heading for a singular matrix.
 INTERIOR_ITERATIONS = 8
@@ -90,7 +90,7 @@ class AlignedFactors:
             steps[edge] += matrix_power(block @ block.mT, 0.5)
         return steps
 
-    def bend(self, weights: Array) -> Bend:
+    def excess_curvature(self, weights: Array) -> ExcessCurvature:
         """What the rotations' freedom takes off the curvature."""
         a, b = pairs(self.values.shape[-1])
         sums = self.values[..., a] + self.values[..., b]
@@ -98,10 +98,10 @@ class AlignedFactors:
         singular = self.frame.null.any(axis=(1, 2))[:, None] | (self.values.min(axis=-1) == 0)
         if singular.any():
             sums[sums <= (1e-15 * singular * self.values.max(axis=-1))[..., None]] = np.inf
-        return Bend(self.rotated, self.vectors, -weights[..., None] / sums, skew=True)
+        return ExcessCurvature(self.rotated, self.vectors, -weights[..., None] / sums, skew=True)
 
 
-class Procrustes(Objective):
+class Procrustes(FrechetFunction):
     """Weighted squared Bures distances to (n, d, d) semidefinite matrices.
 
     The objective is smooth among matrices of one rank, and has a kink where the rank falls. A minimiser
@@ -136,8 +136,6 @@ class Procrustes(Objective):
         return _states(maps * self._base[:, -1:], self._base[:, -1] > 0, self._base[:, :-1])
 
     def start(self, weights: Array) -> Array:
-        if len(weights) == 1 and weights.min() >= 0:
-            return _states(factorise(as_matrices(weights @ as_rows(self.matrices))))
         return self._from_maps(weights @ self._maps)
 
     @cached_property
@@ -164,7 +162,7 @@ class Procrustes(Objective):
 
     def expand(self, states: Array, weights: Array) -> Expansion:
         alignment = AlignedFactors(states, self.factors)
-        frame, bend = alignment.frame, alignment.bend(weights)
+        frame, excess = alignment.frame, alignment.excess_curvature(weights)
         total, overlaps = squared_norms(frame.roots), alignment.values.sum(axis=-1)
         value = total / 2 - np.vecdot(weights, overlaps)
         noise = 200 * EPSILON * (total + np.vecdot(np.abs(weights), overlaps))
@@ -182,7 +180,7 @@ class Procrustes(Objective):
             diagonal += strength / unit**2
 
         def times(tangents: Array) -> Array:
-            return diagonal * tangents + pack(frame.stretch * bend.times(frame.stretch * unpack(tangents)))
+            return diagonal * tangents + pack(frame.stretch * excess.times(frame.stretch * unpack(tangents)))
 
         def doubtful() -> Array:
             # With positive weights the objective is convex in the matrix. Other minima appear when the
@@ -199,7 +197,7 @@ class Procrustes(Objective):
 
         if states.shape[-1] > DENSE_SIDE:
             return Expansion(value, noise, pack(pull), times, doubtful, unit, diagonal)
-        hessian = bend.matrix(frame.stretch)
+        hessian = excess.matrix(frame.stretch)
         diagonals(hessian)[:] += diagonal
         return Expansion(value, noise, pack(pull), hessian, doubtful, unit)
 
@@ -221,7 +219,7 @@ class Procrustes(Objective):
         sizes = np.maximum(squared_norms(first), 1e-12 * self.traces.mean() ** 2 + 1e-300)
         return np.sqrt(squared_norms(first - second) / sizes)
 
-    def solve(self, weights: Array, tol: float, maxiter: int) -> Solution:
+    def solve(self, weights: Array, tol: float, maxiter: int) -> Minima:
         if not self._too_graded:
             return super().solve(weights, tol, maxiter)
         if len(self.matrices[0]) <= GRADED_SIDE:
@@ -237,13 +235,13 @@ class Procrustes(Objective):
     def _too_graded(self) -> bool:
         return bool(is_graded(self.matrices.mean(axis=0), BARRIER_RANGE))
 
-    def search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+    def search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Minima:
         # A strong barrier would lead every start to the same path.
         searcher = copy.copy(self)
         searcher.barriers = BARRIERS[3:]
-        return Objective.search(searcher, states, weights, tol, maxiter)
+        return FrechetFunction.search(searcher, states, weights, tol, maxiter)
 
-    def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+    def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Minima:
         solution = minimise(self, starts, weights, tol, min(maxiter, INTERIOR_ITERATIONS))
         rows = np.flatnonzero(~solution.converged)
         if not len(rows) or maxiter <= INTERIOR_ITERATIONS:
@@ -260,10 +258,10 @@ class Procrustes(Objective):
             solution.put(rows, self._follow_barrier(starts[rows], weights[rows], maxiter, to_the_end=True))
         return solution
 
-    def _follow_barrier(self, states: Array, weights: Array, maxiter: int, to_the_end: bool) -> Solution:
+    def _follow_barrier(self, states: Array, weights: Array, maxiter: int, to_the_end: bool) -> Minima:
         """Minima as the barrier fades, until their rank is clear or to the end, cut to that rank."""
         stage, active = copy.copy(self), np.arange(len(states))
-        path, ratios = Solution.unsolved(states), np.ones_like(states[:, -1])
+        path, ratios = Minima.unsolved(states), np.ones_like(states[:, -1])
         for stage.barrier in self.barriers:
             before = path.states[active]
             # A rounded kink is about as wide as the barrier's root, and a step must not jump it unseen.
@@ -285,7 +283,7 @@ class Procrustes(Objective):
             path.value, path.noise, path.doubtful[:] = cut.value, 1e3 * cut.noise, True
         return path
 
-    def anchors(self, solution: Solution, weights: Array) -> Array:
+    def anchors(self, solution: Minima, weights: Array) -> Array:
         """Means, less the square of what the average root falls short of 0 by where they are singular."""
         basis, roots = solution.states[:, :-1], solution.states[:, -1]
         matrices, edge = from_eigen(roots**2, basis), (roots == 0).any(axis=1)

@@ -8,7 +8,13 @@ import numpy as np
 from frechetreg.core.arrays import Array, chunks, progress, squared_norms
 from frechetreg.spaces.base import Means, Space
 from frechetreg.spaces.solvers.differences import jacobians
-from frechetreg.spaces.solvers.newton import EPSILON, WORKING_CELLS, Expansion, Objective, solve_definite
+from frechetreg.spaces.solvers.newton import (
+    EPSILON,
+    WORKING_CELLS,
+    Expansion,
+    FrechetFunction,
+    solve_definite,
+)
 
 RESTARTS = 6
 
@@ -40,7 +46,7 @@ class Manifold(Space):
         If `dim` exceeds the space's dimension, the part of a vector that is not tangent must be ignored.
         """
 
-    def objective(self, points: Array) -> Objective:
+    def objective(self, points: Array) -> FrechetFunction:
         """What the solver minimises."""
         return _FromMaps(self, points)
 
@@ -83,7 +89,7 @@ class Manifold(Space):
 
 
 def solve_in_chunks(
-    objective_of: Callable[[Array], Objective], points: Array, weights: Array, tol: float, maxiter: int
+    objective_of: Callable[[Array], FrechetFunction], points: Array, weights: Array, tol: float, maxiter: int
 ) -> Means:
     """Means for (k, n) weights, a few queries at a time."""
     # Starts are picked by position, so the points are put in an order of their own.
@@ -96,7 +102,7 @@ def solve_in_chunks(
     return parts[0] if len(parts) == 1 else Means.join(parts)
 
 
-class _FromMaps(Objective):
+class _FromMaps(FrechetFunction):
     """The objective of a space that has only `exp` and `log`."""
 
     def __init__(self, space: Manifold, points: Array) -> None:

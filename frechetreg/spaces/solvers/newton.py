@@ -1,8 +1,12 @@
-"""Riemannian Newton with a line search, for many sets of weights at once. It knows no geometry."""
+"""Riemannian Newton with a line search, for many sets of weights at once. It knows no geometry.
+
+See Absil, Mahony and Sepulchre (2008), chapter 6.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +48,7 @@ class Expansion:
 
 
 @dataclass
-class Solution:
+class Minima:
     """Where k solves ended. Every field has k rows."""
 
     states: Array
@@ -56,7 +60,7 @@ class Solution:
     n_iter: Array
 
     @classmethod
-    def unsolved(cls, starts: Array) -> "Solution":
+    def unsolved(cls, starts: Array) -> "Minima":
         """Solves that have not begun."""
         k = len(starts)
         converged, doubtful, unique = np.zeros(k, bool), np.zeros(k, bool), np.ones(k, bool)
@@ -64,11 +68,11 @@ class Solution:
             starts.copy(), np.full(k, np.inf), np.zeros(k), converged, doubtful, unique, np.zeros(k, int)
         )
 
-    def take(self, rows: Array) -> "Solution":
+    def take(self, rows: Array) -> "Minima":
         """Some of the solves."""
-        return Solution(*(field[rows] for field in vars(self).values()))
+        return Minima(*(field[rows] for field in vars(self).values()))
 
-    def put(self, rows: Array, other: "Solution") -> None:
+    def put(self, rows: Array, other: "Minima") -> None:
         """Replace some solves by later ones, adding up their iterations."""
         earlier = self.n_iter[rows]
         for field, new in zip(vars(self).values(), vars(other).values(), strict=True):
@@ -76,8 +80,8 @@ class Solution:
         self.n_iter[rows] += earlier
 
 
-class Objective(ABC):
-    """Weighted sums of squared distances to fixed points. A state is a candidate mean, in any form."""
+class FrechetFunction(ABC):
+    """Σ wᵢ d²(pointᵢ, state) for fixed points and many weights. A state is a candidate mean, in any form."""
 
     #: Array cells that one query needs.
     cells: int
@@ -102,7 +106,7 @@ class Objective(ABC):
     def separation(self, a: Array, b: Array) -> Array:
         """(k,) scale-free distances between states, pair by pair."""
 
-    def anchors(self, solution: Solution, weights: Array) -> Array:
+    def anchors(self, solution: Minima, weights: Array) -> Array:
         """(k, P) anchors for a solution."""
         return solution.states
 
@@ -110,11 +114,11 @@ class Objective(ABC):
         """(k,) share of each step that is worth trying first."""
         return 1 / np.maximum(sizes, 1)
 
-    def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+    def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Minima:
         """Local minima."""
         return minimise(self, starts, weights, tol, maxiter)
 
-    def solve(self, weights: Array, tol: float, maxiter: int) -> Solution:
+    def solve(self, weights: Array, tol: float, maxiter: int) -> Minima:
         """The best minima found: from one start, and from several where that leaves doubt."""
         solution = self.descend(self.start(weights), weights, tol, maxiter)
         rows = np.flatnonzero(solution.doubtful | ~solution.converged)
@@ -122,7 +126,7 @@ class Objective(ABC):
             solution.put(rows, self.search(solution.states[rows], weights[rows], tol, maxiter))
         return solution
 
-    def search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+    def search(self, states: Array, weights: Array, tol: float, maxiter: int) -> Minima:
         """The lowest of the minima reached from these states and from their restarts."""
         starts = np.concatenate([states[:, None], self.restarts(states, weights)], axis=1)
         k, tries = starts.shape[:2]
@@ -131,7 +135,7 @@ class Objective(ABC):
             vars(self.descend(starts[rows], weights[query[rows]], tol, maxiter)).values()
             for rows in chunks(k * tries, self.cells, WORKING_CELLS)
         ]
-        found = Solution(*map(np.concatenate, zip(*parts, strict=True)))
+        found = Minima(*map(np.concatenate, zip(*parts, strict=True)))
         value, noise = found.value.reshape(k, tries), found.noise.reshape(k, tries)
         lowest = value <= (value + noise).min(axis=1, keepdims=True) + noise
         tied = lowest & found.converged.reshape(k, tries)
@@ -141,14 +145,14 @@ class Objective(ABC):
         return best
 
 
-def minimise(objective: Objective, starts: Array, weights: Array, tol: float, maxiter: int) -> Solution:
+def minimise(objective: FrechetFunction, starts: Array, weights: Array, tol: float, maxiter: int) -> Minima:
     """Local minima, one for each start and its row of weights.
 
     Each pass expands the objective once, at every unfinished query's trial state. Convergence is judged
     by the full Newton step where the Hessian has no negative direction, never by a shortened step.
     """
     k = len(starts)
-    out, trial = Solution.unsolved(starts), starts.copy()
+    out, trial = Minima.unsolved(starts), starts.copy()
     active: Array = np.arange(k)
     # Each unfinished query's last accepted state, and the step from it that is being tried.
     states, values, steps = trial, out.value.copy(), np.zeros_like(trial)
@@ -183,17 +187,8 @@ def minimise(objective: Objective, starts: Array, weights: Array, tol: float, ma
 
         states[done] = trial[done]
         doubtful = local.doubtful() | (least < FLAT)
-        found = Solution(
-            states,
-            values - done * slopes / 2,
-            local.noise,
-            done,
-            doubtful,
-            np.ones_like(done),
-            np.full(len(done), iteration),
-        )
-        if len(done) == k and ended.all():
-            return found
+        unique, n_iter = np.ones_like(done), np.full(len(done), iteration)
+        found = Minima(states, values - done * slopes / 2, local.noise, done, doubtful, unique, n_iter)
         out.put(active[ended], found.take(ended))
         if ended.all():
             break
@@ -206,7 +201,9 @@ def minimise(objective: Objective, starts: Array, weights: Array, tol: float, ma
 def _newton_step(local: Expansion, tol: float) -> tuple[Array, Array | float, Array | float]:
     """Steps downhill, the least curvature if it is small, and how far each step is from Newton's."""
     if callable(local.hessian):
-        return _conjugate_gradients(local.hessian, local.descent, local.diagonal, local.unit, tol)
+        size = np.sqrt(squared_norms(local.descent / local.diagonal / local.unit))
+        goal = np.maximum(1e-3 * size * np.minimum(size, 1), np.minimum(tol / 10, size / 10))
+        return conjugate_gradients(local.hessian, local.descent, local.diagonal, local.unit, goal)
     if try_cholesky(local.hessian - FLAT * np.eye(local.descent.shape[1])) is not None:
         return np.linalg.solve(local.hessian, local.descent[:, :, None])[:, :, 0], 1.0, 0.0
     curvature, axes = np.linalg.eigh(local.hessian)
@@ -219,14 +216,16 @@ def _newton_step(local: Expansion, tol: float) -> tuple[Array, Array | float, Ar
     return (axes @ along[:, :, None])[:, :, 0], curvature[:, 0], 0.0
 
 
-def _conjugate_gradients(
-    times: Callable[[Array], Array], descent: Array, diagonal: Array | float, unit: Array | float, tol: float
+def conjugate_gradients(
+    times: Callable[[Array], Array], descent: Array, diagonal: Any, unit: Any, goal: Array, flat: float = FLAT
 ) -> tuple[Array, Array, Array]:
-    """Newton steps from products alone, each cut off at its first direction of negative curvature."""
+    """Newton steps from Hessian products, their least curvature, and their errors (Steihaug 1983).
+
+    Each stops once its error, |residual / diagonal / unit|, is below its `goal`, or the curvature is `flat`.
+    """
     step, residual = np.zeros_like(descent), descent.copy()
     direction = residual / diagonal
     energy, error = np.vecdot(residual, direction), np.sqrt(squared_norms(direction / unit))
-    goal = np.maximum(1e-3 * error * np.minimum(error, 1), np.minimum(tol / 10, error / 10))
     least = np.ones(len(step))
     going: Array = energy > 0
     for _ in range(min(2 * descent.shape[1], 200)):
@@ -236,13 +235,13 @@ def _conjugate_gradients(
         length = np.where(going, squared_norms(direction), 1)
         curvature = np.where(going, np.vecdot(direction, product) / length, 1)
         least = np.minimum(least, curvature)
-        stride = (going * energy / (length * np.maximum(np.abs(curvature), FLAT)))[:, None]
+        stride = (going * energy / (length * np.maximum(np.abs(curvature), flat)))[:, None]
         step += stride * direction
         residual -= stride * product
         scaled = residual / diagonal
         previous, energy = energy, np.vecdot(residual, scaled)
         error = np.sqrt(squared_norms(scaled / unit))
-        going &= (curvature > FLAT) & (error > goal)
+        going &= (curvature > flat) & (error > goal)
         direction = going[:, None] * (scaled + (energy / np.where(going, previous, 1))[:, None] * direction)
     return step, least, error
 

@@ -9,12 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.canvas import BAND, BLUE, FAINT, GREY, Canvas, bare, level, text
-from frechetreg.report.plots.paths import draw_path, draw_region
-from frechetreg.report.plots.sweep import Sweep
-from frechetreg.spaces import Sphere
+from frechetreg.spaces.drawing import RING, Sweep, draw_path, draw_region
 
-TURN = np.linspace(0, 2 * np.pi, 181)
-RING = np.column_stack([np.cos(TURN), np.sin(TURN)])
 #: Radii at which the predictor's least and greatest values are drawn.
 INNER, OUTER = 0.35, 0.95
 
@@ -40,15 +36,14 @@ def globe(sweep: Sweep, ax: Any) -> Figure:
     if sweep.alpha is not None:
         radii = np.minimum(fits.prediction.confidence_radius(sweep.alpha), np.pi)
         for fit, radius, colour in zip(fits.entries, radii, fits.colours, strict=True):
-            draw_region(
-                canvas.ax, chart(np.cos(radius) * fit + np.sin(radius) * RING @ _frame(fit)[:2]), colour
-            )
+            rim = np.cos(radius) * fit + np.sin(radius) * RING @ _frame(fit)[:2]
+            draw_region(canvas.ax, chart(rim), colour)
         note = f"Discs: {level(sweep.alpha)} confidence balls."
-    _graticule(canvas.ax, chart, frame)
+    _graticule(sweep.space, canvas.ax, chart, frame)
     return canvas.finish(keys, sweep.notes(note))
 
 
-def _graticule(ax: Axes, chart: Any, frame: Array) -> None:
+def _graticule(sphere: Any, ax: Axes, chart: Any, frame: Array) -> None:
     """Zoom to what has been drawn, and rule it with parallels and meridians."""
     corners = ax.dataLim.get_points()
     reach = np.maximum(0.55 * np.ptp(corners, axis=0), max(0.3 * np.ptp(corners, axis=0).max(), 1e-6))
@@ -60,8 +55,8 @@ def _graticule(ax: Axes, chart: Any, frame: Array) -> None:
     mesh = np.stack(np.meshgrid(*np.linspace(low, high, 41).T), axis=-1).reshape(-1, 2)
     mesh = mesh[np.square(mesh).sum(axis=1) < 4]
     squares = np.square(mesh).sum(axis=1, keepdims=True)
-    lat, lon = Sphere.to_latlon(np.hstack([mesh * np.sqrt(1 - squares / 4), 1 - squares / 2]) @ frame)
-    middle = Sphere.to_latlon(frame[2])[1]
+    lat, lon = sphere.to_latlon(np.hstack([mesh * np.sqrt(1 - squares / 4), 1 - squares / 2]) @ frame)
+    middle = sphere.to_latlon(frame[2])[1]
     lon = (lon - middle + 180) % 360 - 180 + middle
     # With a pole in view the lines crowd at the frame, so they are named where they lie.
     wide = reach.max() > 1 or np.ptp(lon) > 180
@@ -72,7 +67,7 @@ def _graticule(ax: Axes, chart: Any, frame: Array) -> None:
         along, ticks = np.linspace(other.min() - margin, other.max() + margin, 400), {}
         for degrees in rules:
             latitudes, longitudes = (along.clip(-90, 90), degrees) if side else (degrees, along % 360)
-            line = chart(Sphere.from_latlon(latitudes, longitudes))
+            line = chart(sphere.from_latlon(latitudes, longitudes))
             # Lines are torn apart at the point opposite the centre.
             line[np.square(line).sum(axis=1) > 3.95] = np.nan
             ax.plot(*line.T, color=FAINT, lw=0.6, zorder=0)
@@ -112,9 +107,8 @@ def circle(sweep: Sweep, ax: Any) -> Figure:
                 panel.plot(*arc.T, color=colour, lw=3, zorder=1.5, gid="band")
         else:
             for run in np.split(arcs, np.flatnonzero(np.diff(np.flatnonzero(fits.queries.known)) > 1) + 1):
-                panel.fill(
-                    *np.vstack([run[:, 0], run[-1], run[::-1, -1], run[0, ::-1]]).T, color=BLUE, **BAND
-                )
+                outline = np.vstack([run[:, 0], run[-1], run[::-1, -1], run[0, ::-1]])
+                panel.fill(*outline.T, color=BLUE, **BAND)
         note = f"Band: {level(alpha)} pointwise."
     panel.plot(*RING.T, color=GREY, lw=1)
     for place in sweep.marks.places:

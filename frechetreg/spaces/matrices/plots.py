@@ -9,15 +9,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from frechetreg.core.arrays import Array
-from frechetreg.core.canvas import BLUE, FAINT, GREY, Canvas, bare, name_ticks, positions_of, text
-from frechetreg.core.rows import spaced_positions
+from frechetreg.core.canvas import BLUE, GREY, Canvas, bare, name_ticks, positions_of, text
 from frechetreg.exceptions import InputError
-from frechetreg.report.plots.directions import RING
-from frechetreg.report.plots.sweep import Sweep
+from frechetreg.spaces.drawing import RING, Sweep, draw_curves
 
 #: Past these sizes a matrix's cells get no numbers, and a graph's nodes no names.
 MAX_WRITTEN_SIDE, MAX_NAMED_NODES = 5, 30
-MAX_ELLIPSES = 60
 MAX_EDGES = 2000
 WIDEST_EDGE = 6
 
@@ -42,15 +39,13 @@ def heatmaps(sweep: Sweep, ax: Any) -> Figure:
     return canvas.finish(notes=sweep.notes())
 
 
-def ellipses(sweep: Sweep, ax: Any) -> Figure:
+def ellipses(sweep: Sweep, ax: Any, responses: Any = None) -> Figure:
     """For entries that are a covariance matrix, or a mean and then a covariance matrix."""
-    fits, observed = sweep.marks, sweep.observed[0]
-    side = int(np.sqrt(fits.entries.shape[1]))
-    names = sweep.names(side)
-    pair = np.arange(2) if sweep.responses is None else positions_of(sweep.responses, names, "responses")
+    side = int(np.sqrt(sweep.marks.entries.shape[1]))
+    names, has_mean = sweep.names(side), bool(sweep.space.parts)
+    pair = np.arange(2) if responses is None else positions_of(responses, names, "responses")
     if len(set(pair)) != 2 or len(pair) != 2:
         raise InputError("An ellipse shows two variables. Name two different ones in responses.")
-    has_mean = fits.entries.shape[1] > side**2
 
     def outlines(entries: Array) -> Array:
         matrices = entries[:, -(side**2) :].reshape(-1, side, side)[:, pair][:, :, pair]
@@ -58,18 +53,10 @@ def ellipses(sweep: Sweep, ax: Any) -> Figure:
         centres = entries[:, None, pair] if has_mean else 0
         return centres + RING @ (axes * np.sqrt(variances.clip(0))[:, None]).mT
 
-    canvas, note = Canvas(ax), ""
-    panel = canvas.ax
-    if len(observed):
-        rings = outlines(observed[spaced_positions(len(observed), MAX_ELLIPSES)])
-        panel.add_collection(LineCollection(list(rings), colors=FAINT, lw=0.5, zorder=0, gid="data"))
-        note = f"Grey: {len(rings)} observed."
-    keys = [
-        (panel.plot(*ring.T, color=colour, lw=2, gid="fit")[0], label)
-        for ring, colour, label in zip(outlines(fits.entries), fits.colours, fits.labels, strict=True)
-    ]
+    canvas = Canvas(ax)
+    keys, note = draw_curves(sweep, canvas.ax, outlines, zoom=False)
     first, second = (text(names[j]) + ("" if has_mean else ", centred") for j in pair)
-    panel.set(xlabel=first, ylabel=second)
+    canvas.ax.set(xlabel=first, ylabel=second)
     return canvas.finish(keys, sweep.notes("Ellipses reach one standard deviation.", note))
 
 

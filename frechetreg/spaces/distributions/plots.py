@@ -1,34 +1,19 @@
 """Fitted distributions, as quantile curves and as densities."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from frechetreg.core.canvas import BAND, FAINT, Canvas, level, text
-from frechetreg.core.rows import spaced_positions
+from frechetreg.core.canvas import BAND, Canvas, level, text
 from frechetreg.exceptions import UnavailableError
-from frechetreg.report.plots.sweep import Sweep
-
-MAX_CURVES = 60
+from frechetreg.spaces.drawing import Sweep, draw_curves
 
 
-def both(sweep: Sweep, ax: Any) -> Figure:
-    return _draw(sweep, Canvas(ax, 2, (4.2, 3.1)), _quantiles, _densities)
-
-
-def quantiles(sweep: Sweep, ax: Any) -> Figure:
-    return _draw(sweep, Canvas(ax), _quantiles)
-
-
-def densities(sweep: Sweep, ax: Any) -> Figure:
-    return _draw(sweep, Canvas(ax), _densities)
-
-
-def _draw(sweep: Sweep, canvas: Canvas, *drawings: Any) -> Figure:
-    labels = sweep.marks.labels
+def _draw(drawings: list[Any], sweep: Sweep, ax: Any) -> Figure:
+    canvas, labels = Canvas(ax, len(drawings), (4.2, 3.1) if len(drawings) > 1 else None), sweep.marks.labels
     notes = [draw(sweep, panel) for draw, panel in zip(drawings, canvas.axes, strict=True)]
     if sweep.alpha is not None:
         notes.insert(0, f"Bands: {level(sweep.alpha)} simultaneous.")
@@ -44,22 +29,13 @@ def _unit(sweep: Sweep) -> str:
 
 
 def _quantiles(sweep: Sweep, ax: Axes) -> str:
-    fits, levels, observed = sweep.marks, sweep.space.levels, sweep.observed[0]
-    for curve, colour in zip(fits.entries, fits.colours, strict=True):
-        ax.plot(levels, curve, color=colour, lw=2, gid="fit")
-    if sweep.alpha is not None:
-        for lower, upper, colour in zip(
-            *fits.prediction.interval(sweep.alpha, simultaneous=True), fits.colours, strict=True
-        ):
-            ax.fill_between(levels, lower, upper, color=colour, **BAND)
-    ax.set(xlabel="quantile level", ylabel=_unit(sweep), xlim=(0, 1))
-    if not len(observed):
-        return ""
-    curves = observed[spaced_positions(len(observed), MAX_CURVES)]
-    lines = [np.column_stack([levels, curve]) for curve in curves]
+    levels = sweep.space.levels
     # The fits set the scale, which one wild tail would otherwise take over.
-    ax.add_collection(LineCollection(lines, colors=FAINT, lw=0.5, zorder=0, gid="data"), autolim=False)
-    return f"Grey: {len(curves)} observed distributions."
+    _, note = draw_curves(sweep, ax, lambda rows: np.stack(np.broadcast_arrays(levels, rows), -1), zoom=True)
+    for lower, upper, colour in sweep.bands():
+        ax.fill_between(levels, lower, upper, color=colour, **BAND)
+    ax.set(xlabel=sweep.space.argument_name, ylabel=_unit(sweep), xlim=(0, 1))
+    return note
 
 
 def _densities(sweep: Sweep, ax: Axes) -> str:
@@ -79,3 +55,10 @@ def _densities(sweep: Sweep, ax: Axes) -> str:
     tallest = max(density.max() for _, density in curves)
     ax.set(xlabel=_unit(sweep), ylabel="density", ylim=(0, min(ax.get_ylim()[1], 1.6 * tallest)))
     return note
+
+
+PLOTS: dict[str, Any] = {
+    "distributions": partial(_draw, [_quantiles, _densities]),
+    "quantiles": partial(_draw, [_quantiles]),
+    "densities": partial(_draw, [_densities]),
+}

@@ -7,21 +7,18 @@ from matplotlib.figure import Figure
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.canvas import FAINT, GREY, Canvas, bare, level, text
-from frechetreg.report.plots.paths import draw_path, draw_region
-from frechetreg.report.plots.sweep import Sweep
+from frechetreg.spaces.drawing import Sweep, draw_path, draw_region
 
 CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
 
 
 def ternary(sweep: Sweep, ax: Any) -> Figure:
-    fits, names, note = sweep.marks, sweep.names(3), ""
+    names, note = sweep.names(3), ""
     canvas = Canvas(ax, size=(5.8, 4.5))
     panel = canvas.ax
     keys = draw_path(sweep, panel, lambda shares, _: shares @ CORNERS)
     if sweep.alpha is not None:
-        for lower, upper, colour in zip(
-            *fits.prediction.interval(sweep.alpha, simultaneous=True), fits.colours, strict=True
-        ):
+        for lower, upper, colour in sweep.bands():
             draw_region(panel, _hexagon(lower, upper) @ CORNERS, colour)
         note = f"Hexagons: {level(sweep.alpha)} simultaneous intervals for the shares."
 
