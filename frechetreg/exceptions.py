@@ -38,15 +38,15 @@ class SizeError(UnavailableError):
 
 
 class RowError(InputError):
-    """Some rows or groups are invalid. A caller that knows their labels can `relabel` it."""
+    """These rows or groups, and `more` others, are invalid. `relabel` turns positions into labels."""
 
-    def __init__(self, rows: Any, problem: str, remedy: str, unit: str = "row") -> None:
-        super().__init__(rows, problem, remedy, unit)
-        self.rows, self.problem, self.remedy, self.unit = rows, problem, remedy, unit
+    def __init__(self, rows: Any, problem: str, remedy: str, unit: str = "row", more: int = 0) -> None:
+        super().__init__(rows, problem, remedy, unit, more)
+        self.rows, self.problem, self.remedy, self.unit, self.more = rows, problem, remedy, unit, more
 
     def __str__(self) -> str:
         plural = "s" if len(self.rows) > 1 else ""
-        return f"{self.problem} in {self.unit}{plural} {listing(self.rows)}. {self.remedy}"
+        return f"{self.problem} in {self.unit}{plural} {listing(self.rows, more=self.more)}. {self.remedy}"
 
     def relabel(self, labels: Any, unit: str = "row") -> "RowError":
         """The same error with positions replaced by `labels[position]`."""
@@ -78,12 +78,12 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
         raise InputError(f"{name}={value!r} is not known. Use one of {listing(choices, len(choices))}.")
 
 
-def listing(items: Any, limit: int = 5) -> str:
-    """The first few items, for a message."""
+def listing(items: Any, limit: int = 5, more: int = 0) -> str:
+    """The first few items, for a message, and a count of the rest and of `more` that are not given."""
     shown = ", ".join(
         repr(str(item)) if isinstance(item, str) else str(item) for item in islice(items, limit)
     )
-    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+    return shown if len(items) <= limit else f"{shown} and {len(items) + more - limit:,} more"
 
 
 def warn(message: str, category: type[FrechetWarning] = FrechetWarning) -> None:

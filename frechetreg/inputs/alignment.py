@@ -1,6 +1,5 @@
 """Arguments with a value for each row of the input, such as weights and clusters."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, RowError
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.grouping import Grouping
-from frechetreg.inputs.tables import Table, length, shared_index
+from frechetreg.inputs.tables import Table, is_name, shared_index
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Alignment:
 
     def read(self, values: Any, what: str) -> Column:
         """A column name or an array, as a value for each row of the input."""
-        if length(values) is None and isinstance(values, Hashable):
+        if is_name(values):
             if self.table is None:
                 raise InputError(f"{what}={values!r} needs a data frame to look in. Give an array instead.")
             if str(values) not in self.table:

@@ -59,6 +59,11 @@ class Column:
         """(n,) booleans."""
         return any_in_row(np.asarray(pd.isna(self.values)))
 
+    def known(self) -> "Column":
+        """Without the rows that are missing."""
+        absent = self.missing()
+        return self.take(~absent if absent.any() else None)
+
     def numbers(self) -> Array:
         """Float64 values, with dates and durations in days."""
         values = self.values

@@ -1,5 +1,6 @@
 """Which rows a model keeps."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,46 +9,60 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array
+from frechetreg.core.rows import Block
 from frechetreg.exceptions import InputError, RowError, check_choice, listing
-from frechetreg.inputs.columns import Column
+from frechetreg.inputs.columns import Column, Columns
 from frechetreg.inputs.scans import all_finite, any_in_row
 
 
 class NothingLeft(InputError):
-    """No row is complete. `causes` counts the rows struck off for each reason."""
+    """None of n rows or groups is complete. `causes` counts those struck off for each reason."""
 
-    def __init__(self, message: str, causes: dict[str, int] | None = None) -> None:
-        super().__init__(message)
-        self.causes = causes or {}
+    def __init__(self, n: int, causes: Counter[str], unit: str = "row") -> None:
+        super().__init__(n, causes, unit)
+        self.n, self.causes, self.unit = n, causes, unit
+
+    def __str__(self) -> str:
+        if not self.n:
+            return f"There are no {self.unit}s to fit: the data is empty. Give at least one."
+        reasons = "; ".join(f"{cause} in {count:,}" for cause, count in self.causes.most_common(3))
+        return (
+            f"There are no {self.unit}s left of {self.n:,}: {reasons}. "
+            "Fill those values, or leave that variable out."
+        )
 
 
 class Selection:
-    """Rows, or groups, struck off as their values are looked at."""
+    """Which of n rows, or groups, are complete cases. They are struck off as their values are looked at."""
 
     def __init__(self, n: int, index: pd.Index | None, missing: str, unit: str = "row") -> None:
         check_choice("missing", missing, ("drop", "raise"))
         self.n, self.index, self.missing, self.unit = n, index, missing, unit
-        self.dropped: Array | None = None
-        self.causes: dict[str, int] = {}
+        self.is_kept, self.n_kept = np.ones(n, dtype=bool), n
+        self.causes = Counter[str]()
+        self._weights: Array | None = None
 
     @property
     def kept(self) -> Array | None:
         """Positions of the rows still kept, or None for all."""
-        return None if self.dropped is None else np.flatnonzero(~self.dropped)
-
-    @property
-    def n_dropped(self) -> int:
-        return 0 if self.dropped is None else int(self.dropped.sum())
+        return None if self.n_kept == self.n else np.flatnonzero(self.is_kept)
 
     @property
     def labels(self) -> pd.Index:
         """Labels of the rows still kept."""
-        labels = pd.RangeIndex(self.n) if self.index is None else self.index
-        return labels if self.dropped is None else labels[~self.dropped]
+        return self.take(pd.RangeIndex(self.n) if self.index is None else self.index)
 
-    def take(self, array: Array) -> Array:
+    def take(self, values: Any) -> Any:
         """The rows still kept, without a copy if that is all of them."""
-        return array if self.dropped is None else array[~self.dropped]
+        return values if self.n_kept == self.n else values[self.is_kept]
+
+    def take_each(self, columns: Columns) -> Columns:
+        kept = self.kept
+        return {name: column.take(kept) for name, column in columns.items()}
+
+    def block(self, exog: Array, points: Array) -> Block:
+        """The kept rows' predictors and responses, with their case weights."""
+        return Block(exog, points, None if self._weights is None else self.take(self._weights))
 
     def refuse(self, invalid: Array, problem: str, remedy: str) -> None:
         """Raise if any row still kept is `invalid`, which has a boolean for every row."""
@@ -57,12 +72,8 @@ class Selection:
     def drop(self, rows: Array, cause: str) -> None:
         if rows.any():
             self.causes[cause] = int(rows.sum())
-            self.dropped = rows if self.dropped is None else self.dropped | rows
-
-    def drop_missing(self, absent: Array, name: str) -> None:
-        if self.missing == "raise":
-            self.refuse(absent, f"{name!r} is missing", 'Fill it, or pass missing="drop".')
-        self.drop(absent, f"{name!r} is missing")
+            self.is_kept = self.is_kept & ~rows
+            self.n_kept = int(self.is_kept.sum())
 
     def require(self, columns: Sequence[Column]) -> None:
         """Strike off rows where any of these is missing, and refuse infinities in the rest."""
@@ -73,7 +84,10 @@ class Selection:
         if not all_finite([column.values for column in floats]):
             doubtful += [part for column in floats for part in _nonfinite_parts(column)]
         for column in doubtful:
-            self.drop_missing(column.missing(), column.name)
+            absent, cause = column.missing(), f"{column.name!r} is missing"
+            if self.missing == "raise":
+                self.refuse(absent, cause, 'Fill it, or pass missing="drop".')
+            self.drop(absent, cause)
         for column in doubtful:
             if column.is_float:
                 self.refuse(
@@ -82,27 +96,18 @@ class Selection:
                     "Correct it, or replace it with NaN to mark it as missing.",
                 )
 
-    def weigh(self, column: Column) -> Array:
-        """Case weights for all rows. Those without a positive one are struck off."""
+    def weigh(self, column: Column) -> None:
+        """Take case weights for all rows, and strike off those without a positive one."""
         if column.values.ndim > 1 or column.kind == "date":
             raise InputError("weights must be one number for each row. Give a column name or a vector.")
-        weights = np.array(column.numbers())
+        weights = self._weights = np.array(column.numbers())
         self.require([Column(column.name, "number", weights)])
         self.refuse(weights < 0, "The case weight is negative", "Give weights of zero or more.")
         self.drop(weights == 0, "the weight is zero")
-        return weights
 
     def check_any_left(self) -> None:
-        if not self.n:
-            raise NothingLeft(f"There are no {self.unit}s to fit: the data is empty. Give at least one.")
-        if self.n_dropped == self.n:
-            worst = sorted(self.causes.items(), key=lambda cause: -cause[1])[:3]
-            reasons = "; ".join(f"{cause} in {count:,}" for cause, count in worst)
-            raise NothingLeft(
-                f"There are no {self.unit}s left of {self.n:,}: {reasons}. "
-                "Fill those values, or leave that variable out.",
-                self.causes,
-            )
+        if not self.n_kept:
+            raise NothingLeft(self.n, self.causes, self.unit)
 
     @contextmanager
     def naming_rows(self) -> Iterator[None]:

@@ -1,14 +1,20 @@
-"""Which group each reading of long data belongs to."""
+"""Long data: which group each reading belongs to. A group is one row of the model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from frechetreg.core.arrays import Array
-from frechetreg.exceptions import RowError
+from frechetreg.core.arrays import Array, is_dask
+from frechetreg.core.readings import Groups
+from frechetreg.exceptions import InputError, RowError
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.scans import any_in_row
+from frechetreg.inputs.tables import Table, length
+
+MAX_LIKELY_KEYS = 8
 
 
 @dataclass(frozen=True)
@@ -19,15 +25,15 @@ class Grouping:
     ----------
     codes : (N,) each reading's position in `keys`; `len(keys)` where its key is missing
     keys : the G groups, sorted
-    usable : (N,) booleans for the complete readings, or None if all are
+    usable : (N,) booleans for the complete readings
     """
 
     codes: Array
     keys: pd.Index
-    usable: Array | None = None
+    usable: Array
 
     @classmethod
-    def from_keys(cls, columns: list[Column]) -> "Grouping":
+    def from_keys(cls, columns: list[Column], usable: Array) -> "Grouping":
         """One group for each combination of keys that occurs."""
         factors = [(codes, levels.infer_objects()) for codes, levels in map(Column.factorize, columns)]
         codes, keys = factors[0][0], factors[0][1].rename(columns[0].name)
@@ -44,7 +50,7 @@ class Grouping:
         # Codes of 16 bits or fewer are sorted by radix, in linear time.
         narrow = codes.astype(np.min_scalar_type(len(keys)))
         narrow[codes < 0] = len(keys)
-        return cls(narrow, keys)
+        return cls(narrow, keys, usable)
 
     def keeps_order(self) -> bool:
         """Are the keys numbers or dates, or else sorted as the groups first appear?"""
@@ -60,7 +66,7 @@ class Grouping:
         Values that vary among the usable readings of a group are refused, in the `checked` groups or in all.
         """
         known = ~column.missing()
-        counted = known if self.usable is None else known & self.usable
+        counted = known & self.usable
         # Later assignments win: any row, then one with a value, then a usable one with a value.
         member = np.zeros(len(self.keys) + 1, dtype=np.intp)
         member[self.codes] = np.arange(len(self.codes))
@@ -84,3 +90,50 @@ class Grouping:
                 "group",
             )
         return column.take(member[:-1])
+
+
+def gather(readings: Array, codes: Array, count: int, usable: Array | None = None) -> Groups:
+    """The usable readings of `count` groups, one group after another, in a new array."""
+    is_whole = usable is None or usable.all()
+    if not is_whole:
+        codes, readings = codes[usable], readings.compress(usable, axis=0)  # type: ignore[arg-type]
+    if (codes[1:] >= codes[:-1]).all():
+        edges = np.searchsorted(codes, np.arange(count + 1, dtype=codes.dtype))
+        return Groups(readings.copy() if is_whole else readings, np.diff(edges))
+    # Transposing a sparse matrix is a stable counting sort, which is faster than argsort and take.
+    index = np.int32 if len(codes) < 2**31 else np.int64
+    by_reading = readings[:, 0], codes.astype(index), np.arange(len(codes) + 1, dtype=index)
+    table = sparse.csc_array(by_reading, shape=(count, len(codes))).tocsr()
+    gathered = table.data[:, None] if readings.shape[1] == 1 else readings.take(table.indices, axis=0)
+    return Groups(gathered, np.diff(table.indptr).astype(np.intp))
+
+
+def split_keys(by: Any, table: Table, n: int | None) -> list[Any]:
+    """The names or arrays in `by`, for data of n rows if that is known. A list of labels is one array."""
+    if by is None:
+        return []
+    if hasattr(by, "columns") and len(by.shape) == 2:
+        by = [by[key] for key in by.columns]
+    if not isinstance(by, list | tuple):
+        return [by]
+    if not by:
+        raise InputError("by is empty. Name the column that says which group each reading belongs to.")
+
+    def is_key(key: Any) -> bool:
+        return is_dask(key) or length(key) is not None or str(key) in table
+
+    # What is neither keys nor n labels is taken for the likelier mistake, so that the error fits it.
+    several = all(map(is_key, by)) or (len(by) != n and (len(by) <= MAX_LIKELY_KEYS or is_key(by[0])))
+    return list(by) if several else [by]
+
+
+def describe_groups(sizes: Array, keys: list[Column], n: int) -> str:
+    """The note for a summary, where the data had n rows."""
+    total = int(sizes.sum())
+    spread = f"{sizes.min():,} to {sizes.max():,} each, median {np.median(sizes):,.10g}"
+    names = ", ".join(key.name for key in keys if key.name != "by")
+    return (
+        f"{total:,} readings in {len(sizes):,} groups{' by ' + names if names else ''} "
+        f"({f'{sizes[0]:,} each' if sizes.min() == sizes.max() else spread})"
+        + (f"; {n - total:,} more {'was' if n - total == 1 else 'were'} dropped." if total < n else ".")
+    )

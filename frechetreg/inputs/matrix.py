@@ -15,7 +15,6 @@ from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.model_data import Predictors, Term
 from frechetreg.inputs.scans import stack
 from frechetreg.inputs.tables import Table, is_mapping, is_records, length, new_table
-from frechetreg.inputs.typical import typical_numbers
 
 
 class MatrixPredictors(Predictors):
@@ -29,7 +28,7 @@ class MatrixPredictors(Predictors):
     """
 
     def __init__(self, exog: Array, given: list[str] | None, constant: tuple[int, float] | None) -> None:
-        self._exog, self._given, self._constant = exog, given, constant
+        self._exog, self._given, self.constant = exog, given, constant
         self._is_shrunken = False
 
     def for_shrinkage(self) -> "MatrixPredictors":
@@ -41,7 +40,7 @@ class MatrixPredictors(Predictors):
     def names(self) -> list[str]:  # type: ignore[override]
         if self._given is None:
             return [f"x{j + 1}" for j in range(self._exog.shape[1])]
-        skipped = None if self._constant is None else self._constant[0]
+        skipped = None if self.constant is None else self.constant[0]
         return [name for j, name in enumerate(self._given) if j != skipped]
 
     @cached_property
@@ -50,7 +49,10 @@ class MatrixPredictors(Predictors):
 
     @property
     def variables(self) -> Columns:
-        return {name: Column(name, "number", self._exog[:, j]) for j, name in enumerate(self.names)}
+        return self.variables_in(self._exog)
+
+    def variables_in(self, exog: Array) -> Columns:
+        return {name: Column(name, "number", exog[:, j]) for j, name in enumerate(self.names)}
 
     def _variable(self, table: Table, name: str) -> Column:
         return table.column(name)
@@ -58,18 +60,12 @@ class MatrixPredictors(Predictors):
     def _coded(self, variables: Columns, n: int) -> Array:
         return stack([variables[name].numbers() for name in self.names], n)
 
-    def typical(self) -> dict[str, list[Any]]:
-        return {name: typical_numbers(self._exog[:, j].copy()) for j, name in enumerate(self.names)}
-
-    def observed(self, name: str) -> tuple[Any, bool]:
-        return self._exog[:, self.names.index(name)], True
-
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
         matrix, index = self._read(new)
         m = self._exog.shape[1]
-        if not m and self._constant is None:
+        if not m and self.constant is None:
             return np.empty((len(matrix), 0)), index
-        has_constant = self._constant is not None and matrix.shape[1:] == (m + 1,)
+        has_constant = self.constant is not None and matrix.shape[1:] == (m + 1,)
         if matrix.shape[1:] != (m,) and not has_constant:
             raise InputError(
                 f"The new data has shape {matrix.shape}, but the model has {m} predictors "
@@ -77,8 +73,8 @@ class MatrixPredictors(Predictors):
             )
         selection = Selection(len(matrix), index, "drop")
         selection.require([Column("The new data", "number", matrix, None if has_constant else self.names)])
-        if self._constant is not None and has_constant:
-            position, value = self._constant
+        if self.constant is not None and has_constant:
+            position, value = self.constant
             differs = (as_typed(matrix[:, position]) != as_typed(value)) & ~np.isnan(matrix[:, position])
             if differs.any() and not self._is_shrunken:
                 warn(
@@ -89,8 +85,7 @@ class MatrixPredictors(Predictors):
             matrix = np.delete(matrix, position, axis=1)
         else:
             matrix = matrix.copy()
-        if selection.dropped is not None:
-            matrix[selection.dropped] = np.nan
+        matrix[~selection.is_kept] = np.nan
         return matrix, index
 
     def _read(self, new: Any) -> tuple[Array, pd.Index | None]:
@@ -106,7 +101,7 @@ class MatrixPredictors(Predictors):
         if matrix.ndim > 1:
             return matrix, index
         # As in statsmodels, a vector that holds the constant is one row.
-        constant = self._constant
+        constant = self.constant
         with_constant = constant and len(matrix) == m + 1 and matrix[constant[0]] == constant[1]
         return (matrix[None] if m > 1 or (with_constant and index is None) else matrix[:, None]), index
 
@@ -115,6 +110,6 @@ class MatrixPredictors(Predictors):
         names = self.names
         if self._given is None and names and not any(name in table for name in names):
             names = list(table.keys)
-        elif self._given and self._constant and self._given[self._constant[0]] in table:
+        elif self._given and self.constant and self._given[self.constant[0]] in table:
             names = self._given
         return stack([table.column(name).numbers() for name in names], table.n), table.labels

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ import pandas as pd
 
 from frechetreg.core.arrays import Array, refuse_nonfinite
 from frechetreg.core.readings import Grouped
-from frechetreg.core.rows import Rows
+from frechetreg.core.rows import Block, Rows
 from frechetreg.exceptions import InputError, check_choice, refuse_rows
 from frechetreg.fitting.sample import Term
 from frechetreg.inputs.columns import Column, Columns
 from frechetreg.inputs.tables import Table
+from frechetreg.inputs.typical import typical_values
 from frechetreg.spaces import Space
 
 
@@ -24,6 +26,10 @@ class Predictors(ABC):
     #: A name for each of the m columns, the intercept left out.
     names: list[str]
     terms: list[Term]
+    #: Variables that the design reads as categories, and those from which its code makes categories.
+    as_levels = as_observed = frozenset[str]()
+    #: On Dask, the model's rows, whose partitions hold the variables. `variables` is then only a sample.
+    partitioned: Any = None
 
     @property
     @abstractmethod
@@ -42,17 +48,19 @@ class Predictors(ABC):
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
         """(k, m) design rows, all NaN where one is incomplete, and an index if output is to be labelled."""
 
-    @abstractmethod
     def typical(self) -> dict[str, list[Any]]:
         """For each variable its usual value, then the values to compare it at.
 
         A number gives its mean, then one standard deviation either side, kept within the observed range.
         A category or a two-valued number gives its commonest level, then the others.
         """
+        variables = self.variables
+        each = self.partitioned.map_variables if self.partitioned else lambda function: [function(variables)]
+        return typical_values(list(variables), each, self.as_levels, self.as_observed)
 
-    @abstractmethod
     def observed(self, name: str) -> tuple[Any, bool]:
         """A variable's training values, and whether the design takes any number between them."""
+        return self.variables[name].values, name not in self.as_levels | self.as_observed
 
     def counterfactual(self, values: dict[str, Any], rows: Rows) -> Rows:
         """The training `rows`, with the design that they would have if these variables had these values.
@@ -60,8 +68,9 @@ class Predictors(ABC):
         A value holds for every row, or is a function of the variable's own values, such as `lambda x: x + h`.
         A function must work row by row, as on Dask it sees one partition at a time.
         """
-        block = rows.whole("A counterfactual design")
-        return replace(block, exog=self._design_if(values, self.variables, len(block)))
+        if isinstance(rows, Block):
+            return replace(rows, exog=self._design_if(values, self.variables, len(rows)))
+        return rows.with_exog(partial(self._design_if, values))  # type: ignore[attr-defined]
 
     def _design_if(self, values: dict[str, Any], variables: Columns, n: int) -> Array:
         changed = {}

@@ -7,7 +7,6 @@ import pandas as pd
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.mistakes import refuse_sideways
-from frechetreg.core.rows import Block
 from frechetreg.exceptions import InputError, InputTypeError
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column, as_cells, as_column
@@ -15,7 +14,6 @@ from frechetreg.inputs.complete import Selection, check_distinct
 from frechetreg.inputs.matrix import MatrixPredictors
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.responses import as_objects, encode, read_parts
-from frechetreg.inputs.scans import all_finite
 from frechetreg.inputs.tables import Table, is_mapping, length, shared_index
 from frechetreg.spaces import Space
 
@@ -31,12 +29,6 @@ def read_arrays(
 
     If these are only `partial` rows of a model, a constant column among them is not its intercept.
     """
-    if weights is None and missing in ("drop", "raise") and _is_clean(endog, exog, space):
-        sized, entries = space.read(endog, None)
-        matrix, constant = (exog, None) if partial else _without_constant(exog)
-        rows, predictors = Block(matrix, sized.encode(entries)), MatrixPredictors(matrix, None, constant)
-        return ModelData(sized, rows, predictors, None, "y", 0, Alignment(len(matrix), None))
-
     if space.n_parts and not (isinstance(endog, tuple | list) and len(endog) == space.n_parts):
         raise InputTypeError(f"{space!r} needs endog as a tuple of {space.n_parts} parts, one row each.")
     index, name = None, _name(endog)
@@ -52,7 +44,8 @@ def read_arrays(
         index = pd.RangeIndex(n)
 
     selection = Selection(n, index, missing)
-    case_weights = None if weights is None else selection.weigh(Alignment(n, index).read(weights, "weights"))
+    if weights is not None:
+        selection.weigh(Alignment(n, index).read(weights, "weights"))
     selection.require([design])
     if response is None:
         sized, entries = read_parts(space, tuple(endog), "endog", selection)
@@ -70,11 +63,11 @@ def read_arrays(
         raise InputError("exog has a column named 'Intercept' that is not the constant. Rename it.")
     return ModelData(
         space=sized,
-        rows=Block(matrix, points, None if case_weights is None else selection.take(case_weights)),
+        rows=selection.block(matrix, points),
         predictors=predictors,
         index=None if index is None else selection.labels,
         response=name or "y",
-        n_dropped=selection.n_dropped,
+        n_dropped=n - selection.n_kept,
         align=Alignment(n, index, None, selection.kept),
         notes=notes,
     )
@@ -85,19 +78,6 @@ def _leaves(endog: Any, space: Space) -> list[Any]:
     if not (space.n_parts and isinstance(endog, tuple | list)):
         return [endog]
     return [leaf for item, part in zip(endog, space.parts, strict=False) for leaf in _leaves(item, part)]
-
-
-def _is_clean(endog: Any, exog: Any, space: Space) -> bool:
-    """Finite float arrays have nothing to convert or drop, and small fits would feel the cost of trying."""
-    return (
-        type(endog) is type(exog) is np.ndarray
-        and endog.dtype == exog.dtype == float
-        and endog.ndim >= exog.ndim == 2
-        and len(endog) == len(exog) > 0
-        and space.numeric
-        and not space.n_parts
-        and all_finite([endog, exog])
-    )
 
 
 def _name(values: Any) -> str:

@@ -52,7 +52,7 @@ def indicators(column: Column, selection: Selection) -> Column:
             check_categories(column.name, codes, levels, 'convert it with .astype("category")')
     check_size(f"The indicators of {column.name!r}", (len(column), len(levels)), "Merge rare levels.")
     matrix = np.zeros((len(column), len(levels)))
-    matrix[selection.take(np.arange(len(column))), codes] = 1
+    matrix[selection.is_kept, codes] = 1
     return Column(column.name, "number", matrix, levels.tolist())
 
 
@@ -80,7 +80,8 @@ def as_objects(space: Space, columns: list[Column], name: str, selection: Select
         space.read(response.values)  # A space knows why a whole diagonal may be missing or infinite.
     selection.require([response])
     # One indicator a row, as text or `get_dummies` gives.
-    if space.reads_categories and set(np.count_nonzero(selection.take(response.values), axis=1).flat) == {1}:
+    if space.reads_categories and (np.count_nonzero(selection.take(response.values), axis=1) == 1).all():
+        selection.check_any_left()
         check_takes_levels(space, name)
     return response.values, response.labels
 

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import is_sparse, refuse_dask
+from frechetreg.core.arrays import is_dask, is_sparse, refuse_dask
 from frechetreg.exceptions import InputError, InputTypeError, listing
 from frechetreg.inputs.columns import Column, as_column, is_arrow_array
 
@@ -157,6 +157,11 @@ def new_table(new: Any, variables: list[str]) -> Table:
     elif len(variables) == 1 and not (hasattr(new, "columns") or is_mapping(new)):
         new = new if getattr(getattr(new, "dtype", None), "names", None) else {variables[0]: new}
     return Table(new, "The new data")
+
+
+def is_name(value: Any) -> bool:
+    """Whether an argument such as `weights` names a column."""
+    return value is not None and not is_dask(value) and length(value) is None and isinstance(value, Hashable)
 
 
 def is_mapping(values: Any) -> bool:

@@ -1,59 +1,134 @@
-"""The values of a variable at which a summary shows fits."""
+"""The values of a variable at which a summary shows fits, from data in one partition or in many."""
 
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array
-from frechetreg.inputs.columns import Column
+from frechetreg.inputs.categories import united
+from frechetreg.inputs.columns import Column, Columns
+
+#: Gives a function's answer for the variables of each partition. Data in memory is one partition.
+EachPartition = Callable[[Callable[[Columns], Any]], Sequence[Any]]
 
 
-def typical_levels(column: Column, repeats: Array | None = None) -> list[Any]:
-    """The commonest level, then the others in order. Each row may stand for several, as `repeats` says."""
-    codes, index = column.factorize()
-    levels = index.tolist()
-    commonest = levels.pop(np.bincount(codes.astype(np.intp) + 1, repeats)[1:].argmax())
-    return [commonest, *levels]
+@dataclass(frozen=True)
+class ColumnMoments:
+    """Of n values, or of each column of n rows.
+
+    Attributes
+    ----------
+    squares : the sum of squared departures from the mean
+    low, high, n_low, n_high : the least and greatest values, and how often each occurs
+    """
+
+    n: int
+    mean: Any
+    squares: Any
+    low: Any
+    high: Any
+    n_low: Any
+    n_high: Any
+
+    @classmethod
+    def of(cls, values: Array) -> "ColumnMoments":
+        values = np.ascontiguousarray(values)
+        mean, low, high = values.mean(axis=0), values.min(axis=0), values.max(axis=0)
+        counts = (values == low).sum(axis=0), (values == high).sum(axis=0)
+        return cls(len(values), mean, np.square(values - mean).sum(axis=0), low, high, *counts)
+
+    def pooled(self, other: "ColumnMoments") -> "ColumnMoments":
+        """Those of both sets of values together."""
+        n = self.n + other.n
+        mean = self.mean + (other.mean - self.mean) * other.n / n
+        squares = self.squares_about(mean) + other.squares_about(mean)
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        n_low = self.n_low * (self.low == low) + other.n_low * (other.low == low)
+        n_high = self.n_high * (self.high == high) + other.n_high * (other.high == high)
+        return ColumnMoments(n, mean, squares, low, high, n_low, n_high)
+
+    def squares_about(self, centre: Any) -> Any:
+        return self.squares + self.n * np.square(self.mean - centre)
+
+    def typical(self) -> list[float]:
+        """The mean and a standard deviation either side, within the range; or two values, commonest first."""
+        mean, low, high = float(self.mean), float(self.low), float(self.high)
+        if low == high:
+            return [low]
+        if self.n_low + self.n_high == self.n:
+            return [low, high] if self.n_low >= self.n_high else [high, low]
+        deviation = float(np.sqrt(self.squares / (self.n - 1)))
+        return [min(max(value, low), high) for value in (mean, mean - deviation, mean + deviation)]
 
 
-def typical_numbers(values: Array) -> list[Any]:
-    """The mean and a standard deviation either side, within the range; or two values, commonest first."""
-    low, high = float(values.min()), float(values.max())
-    if low == high:
-        return [low]
-    if ((values[:64] == low) | (values[:64] == high)).all():
-        n_low, n_high = np.count_nonzero(values == low), np.count_nonzero(values == high)
-        if n_low + n_high == len(values):
-            return commoner_first(low, high, n_low, n_high)
-    return around(float(values.mean()), float(values.std(ddof=1)), low, high)
+def typical_values(
+    names: list[str], each: EachPartition, as_levels: Collection[str], as_observed: Collection[str]
+) -> dict[str, list[Any]]:
+    """See `Predictors.typical`. Dates, and numbers `as_observed`, move to the nearest values that occur."""
+
+    def describe(name: str, column: Column) -> tuple[Column, Any]:
+        """The first row, and the count of each level or the moments of numbers."""
+        first = column.take(np.array([0]))
+        if name in as_levels or column.is_categorical or column.kind == "boolean":
+            codes, levels = column.factorize()
+            return first, Counter(dict(zip(levels.tolist(), np.bincount(codes).tolist(), strict=True)))
+        return first, None if column.kind == "object" else ColumnMoments.of(column.numbers())
+
+    typical: dict[str, list[Any]] = {name: [None] for name in names}
+    to_move = []
+    for name, described in _by_variable(each, describe, names).items():
+        firsts, summaries = zip(*described, strict=True)
+        first = firsts[0]
+        if isinstance(summaries[0], Counter):
+            typical[name] = _commonest_first(sum(summaries, Counter()), firsts)
+        elif first.kind == "object":
+            typical[name] = [first.values[0]]
+        elif first.values.ndim > 1:
+            row = first.values[0] if name in as_observed else reduce(ColumnMoments.pooled, summaries).mean
+            typical[name] = [row if first.labels is None or row.ndim > 1 else pd.Series(row, first.labels)]
+        else:
+            typical[name] = reduce(ColumnMoments.pooled, summaries).typical()
+            if name in as_observed or first.kind != "number":
+                to_move.append(name)
+
+    def candidates(name: str, column: Column) -> list[tuple[float, Any]]:
+        near = column.take(np.sort(nearest(column.numbers(), typical[name])))
+        return list(zip(near.numbers(), near.values.tolist(), strict=True))
+
+    for name, found in _by_variable(each, candidates, to_move).items():
+        numbers, values = zip(*(pair for pairs in found for pair in pairs), strict=True)
+        typical[name] = [values[position] for position in nearest(np.array(numbers), typical[name])]
+    return typical
 
 
-def commoner_first(low: float, high: float, n_low: Any, n_high: Any) -> list[Any]:
-    return [low, high] if n_low >= n_high else [high, low]
+def _by_variable(
+    each: EachPartition, function: Callable[[str, Column], Any], names: list[str]
+) -> dict[str, list[Any]]:
+    """`function` of each variable's known values, in every partition that has some."""
+
+    def apply(columns: Columns) -> dict[str, Any]:
+        known = ((name, columns[name].known()) for name in names)
+        return {name: function(name, column) for name, column in known if len(column)}
+
+    found: dict[str, list[Any]] = {}
+    for answers in each(apply) if names else ():
+        for name, answer in answers.items():
+            found.setdefault(name, []).append(answer)
+    return found
 
 
-def around(mean: float, deviation: float, low: float, high: float) -> list[Any]:
-    return [min(max(value, low), high) for value in (mean, mean - deviation, mean + deviation)]
-
-
-def typical_values(column: Column, observed: bool = False) -> list[Any]:
-    """Typical values of any column; if `observed`, the nearest that occur in it."""
-    column = column.take(np.flatnonzero(~column.missing()))
-    if not len(column):
-        return [None]
-    if column.is_categorical or column.kind == "boolean":
-        return typical_levels(column)
-    if column.kind == "object":
-        return [column.values[0]]
-    if column.values.ndim > 1:
-        usual = column.values[0] if observed else column.values.mean(axis=0)
-        return [usual if column.labels is None or usual.ndim > 1 else pd.Series(usual, index=column.labels)]
-    numbers = column.numbers()
-    targets = typical_numbers(numbers)
-    if column.kind == "number" and not observed:
-        return targets
-    return column.values[nearest(numbers, targets)].tolist()
+def _commonest_first(counts: Counter[Any], parts: Sequence[Column]) -> list[Any]:
+    """The commonest level, then the others in the order of the variable's categories, or sorted."""
+    rank = None
+    if parts[0].is_categorical:
+        rank = united(parts[0].name, [part.values.dtype for part in parts]).categories.get_loc
+    levels = sorted(counts, key=rank)
+    return list(dict.fromkeys([max(levels, key=counts.__getitem__), *levels]))
 
 
 def nearest(numbers: Array, targets: list[float]) -> list[int]:

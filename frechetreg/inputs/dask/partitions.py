@@ -1,7 +1,7 @@
 """Inputs with a value for each row, cut into the same partitions."""
 
 import copy
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -14,13 +14,14 @@ from dask.delayed import Delayed, delayed
 
 from frechetreg.core.arrays import is_dask, starts_of
 from frechetreg.exceptions import InputError, InputTypeError, RowError
+from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.categories import united
 from frechetreg.inputs.columns import as_column
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.inputs.dask.dask_internals import are_co_aligned, without_rows
 from frechetreg.inputs.dask.failures import check_any_left, raise_together, shortened
 from frechetreg.inputs.dask.tasks import StaysBehind, apply, call, ship
-from frechetreg.inputs.tables import length
+from frechetreg.inputs.tables import Table, is_name, length, name_of
 
 #: One partition of each input, in memory.
 Part = dict[str, Any]
@@ -29,14 +30,28 @@ Part = dict[str, Any]
 class Partitions(StaysBehind):
     """Dask collections, and arrays in memory, paired by position. The first collection sets the cuts.
 
+    Parameters
+    ----------
+    arguments : such as the weights; each is one more input, or names a column of the frame `inputs["data"]`
+    columns : the others of that frame's columns that are read, or None for all
+
     Attributes
     ----------
     sizes : rows in each partition, once a `survey` has counted them
     labelled : whether the rows have a pandas index
     """
 
-    def __init__(self, inputs: Mapping[str, Any]) -> None:
-        self.inputs = {name: _private(values, name) for name, values in inputs.items() if values is not None}
+    def __init__(self, inputs: Part, arguments: Part | None = None, columns: list[str] | None = None) -> None:
+        names = {what: values for what, values in (arguments or {}).items() if is_name(values)}
+        given = (inputs | (arguments or {})).items()
+        self.inputs = {key: _private(own, key) for key, own in given if own is not None and key not in names}
+        self._frame, self._columns, empty = self.inputs.get("data"), columns, None
+        if self._frame is not None and columns is not None:
+            empty, self._columns = Table(without_rows(self._frame)), [*columns, *names.values()]
+            used = set(map(name_of, self._columns))
+            self.inputs["data"] = self._frame[[key for name, key in empty.keys.items() if name in used]]
+        for what, name in names.items():
+            Alignment(0, None, empty).read(name, what.partition("[")[0])  # Raises if it is not a column.
         self.labelled = index_of(self.inputs) is not None
         self.sizes: list[int] = []
         name, leader = next(item for item in self.inputs.items() if is_dask(item[1]))
@@ -55,7 +70,11 @@ class Partitions(StaysBehind):
                     delayed(_added)(part, key, own) for part, own in zip(self._parts, cut, strict=True)
                 ]
 
-    def tasks(self, function: Callable[..., Any], arguments: Mapping[int, tuple[Any, ...]]) -> list[Delayed]:
+    def including(self, what: str, values: Any) -> "Partitions":
+        """With one more argument, such as clusters."""
+        return Partitions(self.inputs | {"data": self._frame}, {what: values}, self._columns)
+
+    def tasks(self, function: Callable[..., Any], arguments: Mapping[int, tuple[Any, ...]]) -> list[Any]:
         """`function(part, *arguments[position])` for the partitions at these positions, not yet computed."""
         shipped = ship(function)
         return [call(shipped, self._parts[position], *more) for position, more in arguments.items()]
@@ -105,11 +124,6 @@ class Partitions(StaysBehind):
     @property
     def starts(self) -> list[int]:
         return starts_of(self.sizes).tolist()
-
-
-def is_name(value: Any) -> bool:
-    """Whether an argument such as `weights` names a column."""
-    return not is_dask(value) and length(value) is None and isinstance(value, Hashable)
 
 
 def index_of(part: Part) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 import numpy as np
@@ -13,35 +13,56 @@ from dask.delayed import Delayed, delayed
 from frechetreg.core.arrays import Array, is_dask, starts_of
 from frechetreg.core.rows import PILOT_ROWS, Block, Rows, add, spaced_positions
 from frechetreg.exceptions import InputError, RowError, warn
+from frechetreg.inputs.alignment import Alignment
+from frechetreg.inputs.columns import Columns
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.inputs.dask.failures import needs_memory
-from frechetreg.inputs.dask.frames import Argument
 from frechetreg.inputs.dask.lazy import collect, emptied
 from frechetreg.inputs.dask.partitions import Part, Partitions, index_of
-from frechetreg.inputs.dask.reading import Piece
 from frechetreg.inputs.dask.tasks import StaysBehind, merged
+from frechetreg.inputs.tables import is_name
 
 Total = TypeVar("Total")
 
 
+class Piece(NamedTuple):
+    """A partition's complete rows, the variables behind their design, and where they were among its rows."""
+
+    block: Block
+    variables: Columns
+    align: Alignment
+
+    @property
+    def labels(self) -> Any:
+        index, kept = self.align.index, self.align.kept
+        return index if index is None or kept is None else index[kept]
+
+
 @dataclass(frozen=True)
 class RowValues:
-    """A label for each of a model's rows, from an argument such as `groups`."""
+    """A label for each of a model's rows, from the argument `what`: an input, or else the column `name`."""
 
     partitions: Partitions
     read: Callable[[Part], Piece]
-    argument: Argument
+    what: str
+    name: Any
 
-    def of(self, part: Part, piece: Piece) -> Array:
-        return piece.align(self.argument.of(part), self.argument.what)
+    @classmethod
+    def of(cls, rows: "PartitionedRows", values: Any, what: str) -> Any:
+        return cls(
+            rows.partitions.including(what, values), rows.read, what, values if is_name(values) else None
+        )
+
+    def within(self, part: Part, piece: Piece) -> Array:
+        return piece.align(part.get(self.what, self.name), self.what)
 
     def read_as_clusters(self, levels: pd.Index, part: Part) -> Piece:
         piece = self.read(part)
-        return _clustered(piece, levels.get_indexer(self.of(part, piece)))
+        return _clustered(piece, levels.get_indexer(self.within(part, piece)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """(n,) codes that number the sorted labels."""
-        answers = self.partitions.survey(lambda part: pd.factorize(self.of(part, self.read(part))))
+        answers = self.partitions.survey(lambda part: pd.factorize(self.within(part, self.read(part))))
         found = [answer for answer in answers if answer is not None]
         levels = _sorted_union([labels for _, labels in found])
         return np.concatenate([levels.get_indexer(labels)[codes] for codes, labels in found])
@@ -112,7 +133,7 @@ class PartitionedRows(Rows, StaysBehind):
         labels = replace(labels, read=self.read)
 
         def count(part: Part) -> tuple[int, Array]:
-            own = labels.of(part, labels.read(part))
+            own = labels.within(part, labels.read(part))
             return len(own), pd.unique(own)
 
         answers = labels.partitions.survey(count)
@@ -121,12 +142,16 @@ class PartitionedRows(Rows, StaysBehind):
         sizes = np.array([answer[0] if answer else 0 for answer in answers])
         return PartitionedRows(labels.partitions, partial(labels.read_as_clusters, levels), sizes, example)
 
-    def with_exog(self, design: Callable[[Piece], Array]) -> "PartitionedRows":
-        """The same rows with the predictors that `design` makes of each partition."""
+    def map_variables(self, function: Callable[[Columns], Any]) -> tuple[Any, ...]:
+        """The function's answer for the variables of each partition that has rows."""
+        return dask.compute(*self._tasks(lambda piece: function(piece.variables)))
+
+    def with_exog(self, design: Callable[[Columns, int], Array]) -> "PartitionedRows":
+        """The same rows with the predictors that `design` makes of a partition's variables and its size."""
         read = self.read
 
         def changed(piece: Piece) -> Piece:
-            return piece._replace(block=replace(piece.block, exog=design(piece)))
+            return piece._replace(block=replace(piece.block, exog=design(piece.variables, len(piece.block))))
 
         return replace(self, read=lambda part: changed(read(part)), example=changed(self.example), known=None)
 

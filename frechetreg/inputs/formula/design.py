@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from frechetreg.core.arrays import Array, check_size, refuse_nonfinite
+from frechetreg.core.rows import Rows
 from frechetreg.exceptions import FormulaError
 from frechetreg.fitting.sample import Term
+from frechetreg.inputs.columns import Columns
 from frechetreg.inputs.complete import check_distinct
-from frechetreg.inputs.formula.expressions import Columns
+from frechetreg.inputs.formula.expressions import variables_of
 from frechetreg.inputs.formula.factors import Factor
 from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.formula.syntax import Source
@@ -52,10 +54,9 @@ class RightSide:
         sources = {source: j for j, source in enumerate(dict.fromkeys(itertools.chain(*terms)))}
         self.factors = [Factor(source, names) for source in sources]
         self._terms = [[sources[source] for source in term] for term in terms]
-        self.must_span_intercept = not intercept
-        expressions = [factor.expression for factor in self.factors]
-        self.variables = list(dict.fromkeys(name for each in expressions for name in each.variables))
-        self.required = list(dict.fromkeys(name for each in expressions for name in each.required))
+        self._must_span_intercept = not intercept
+        self.expressions = [factor.expression for factor in self.factors]
+        self.variables, self.required = variables_of(self.expressions)
         self.names: list[str] = []
         self.terms: list[Term] = []
         self.notes: tuple[str, ...] = ()
@@ -67,11 +68,10 @@ class RightSide:
         self._lay_out(n)
         exog = self._build(values, n)
         notes = [note for factor in self.factors for note in factor.notes]
-        for factor in self.factors:
-            if factor.expression.counts_days:
-                notes += [note for name in factor.expression.variables for note in columns[name].unit_note()]
-        if self.must_span_intercept:
-            self.check_spans_intercept(exog)
+        for expression in self.expressions:
+            if expression.counts_days:
+                notes += [note for name in expression.variables for note in columns[name].unit_note()]
+        if self._must_span_intercept:
             notes.append("The terms span the intercept, so the model is shown with one.")
         self.notes = tuple(dict.fromkeys(notes))
         return exog
@@ -89,7 +89,6 @@ class RightSide:
         spanned: set[frozenset[int]] = {frozenset()}
         codings = [self._codings(term, spanned) for term in self._terms]
         self._check_width(codings, n)
-        self.names, self.terms, self._products = [], [], []
         for term, parts in zip(self._terms, codings, strict=True):
             name, start = ":".join(factors[j].name for j in term), len(self.names)
             for part in parts:
@@ -140,15 +139,21 @@ class RightSide:
             remedy = f"{widest} has {counts[widest]:,} levels: merge some, or leave it out."
             check_size("The design", (n, width), remedy)
 
-    def check_spans_intercept(self, exog: Array) -> None:
-        if any(all(self.factors[j].levels is not None for j in term) for term in self._terms):
+    def check_intercept(self, rows: Rows) -> None:
+        """A formula may remove the intercept only if a regression of 1 on its terms leaves no residual."""
+        has_indicators = any(all(self.factors[j].levels is not None for j in term) for term in self._terms)
+        if has_indicators or not self._must_span_intercept:
             return
-        if exog.shape[1]:
-            scaled = exog / np.maximum(np.abs(exog).max(axis=0), np.finfo(float).tiny)
-            ones = np.ones(len(exog))
-            if np.abs(scaled @ np.linalg.lstsq(scaled, ones)[0] - ones).max() < 1e-11:
-                return
-        raise FormulaError(
-            "Fréchet regression always has an intercept, and these terms do not span one. "
-            "Remove the - 1 or 0 + from the formula."
+        # The R of a QR decomposition has the same regressions as the rows themselves.
+        factor = rows.reduce(
+            lambda block: np.linalg.qr(np.c_[block.exog, np.ones(len(block))], mode="r"),
+            lambda *both: np.linalg.qr(np.vstack(both), mode="r"),
         )
+        scaled = factor / np.maximum(np.abs(factor).max(axis=0), np.finfo(float).tiny)
+        terms, ones = scaled[:, :-1], scaled[:, -1]
+        residuals = ones - terms @ np.linalg.lstsq(terms, ones, len(rows) * np.finfo(float).eps)[0]
+        if np.linalg.norm(residuals) > 1e-11 * np.linalg.norm(ones):
+            raise FormulaError(
+                "Fréchet regression always has an intercept, and these terms do not span one. "
+                "Remove the - 1 or 0 + from the formula."
+            )

@@ -1,7 +1,7 @@
 """Operands of a formula, which learn what they need from the training rows and apply it to any others."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -14,20 +14,20 @@ from frechetreg.core.mistakes import censoring, refuse_sideways
 from frechetreg.exceptions import FormulaError, FrechetError, refuse_rows
 from frechetreg.inputs.categories import as_typed
 from frechetreg.inputs.columns import Column, Columns, as_column
-from frechetreg.inputs.formula.formulaic_internals import State, run, unwrap
+from frechetreg.inputs.formula.formulaic_internals import run, unwrap
 from frechetreg.inputs.formula.rewriting import Rewriter, is_summary
 from frechetreg.inputs.formula.scope import BUILT_IN, Namespace
-from frechetreg.inputs.formula.syntax import Source, hidden, parse_code, revealed
+from frechetreg.inputs.formula.syntax import Source, hidden, parse_code
 from frechetreg.inputs.scans import all_finite, any_in_row, stack
 from frechetreg.inputs.tables import length
 
 
 class NotLearned(FormulaError):
-    """A stateful transform was reached before it had been given its state."""
+    """Code reached a stateful transform, or a summary such as `x.mean()`, that has no training value."""
 
     def __init__(self, name: str, *call: Any) -> None:
         super().__init__(f"{name} takes a branch here that no training row took. Compute it as a column.")
-        #: Its slot, the function, its data, and its other arguments by position and by name.
+        #: For a transform: its state's key, the function, its data, and its other arguments.
         self.call = call
 
 
@@ -41,44 +41,33 @@ class Expression:
     required : those whose absence makes a row incomplete; `x.fillna(0)` does not require x
     is_variable : whether it is just its one variable
     counts_days : whether a transform in it has taken dates or durations as days
+    is_learning : whether it will take means, knots and the like from the next rows that it sees
+    learned : those values, keyed by their place in the code
     """
 
     def __init__(self, source: Source, names: Namespace) -> None:
-        self.name = revealed(source.text) if source.is_code else source.text
-        self.variables: list[str] = []
-        self.required: list[str] = []
-        self.is_variable = not source.is_code
-        self.counts_days = False
-        if not source.is_code:
-            self.variables = self.required = [source.text]
-            return
-        tree = parse_code(source.text)
-        rewriter = Rewriter(self.name, names, tree)
-        tree = rewriter.visit(tree)
-        self.variables, self.required = list(rewriter.variables), list(rewriter.required)
-        self.is_variable = isinstance(tree, ast.Name) and bool(self.variables)
-        self._code, self._is_opaque = ast.unparse(tree), rewriter.is_opaque
-        self._captured, self._built_in = rewriter.captured, rewriter.built_in
-        self._learned: dict[int, Any] = {}
-        self._taught: dict[int, Any] = {}
+        self.name, self.is_variable = source.name, not source.is_code
+        self.variables = self.required = [source.text]
+        self.counts_days, self.is_learning = False, True
+        self.learned: dict[int, Any] = {}
+        if source.is_code:
+            tree = parse_code(source.text)
+            rewriter = Rewriter(self.name, names, tree)
+            tree = rewriter.visit(tree)
+            self.variables, self.required = list(rewriter.variables), list(rewriter.required)
+            self.is_variable = isinstance(tree, ast.Name) and bool(self.variables)
+            self._code, self._captured = ast.unparse(tree), rewriter.captured
+            self._is_opaque = rewriter.is_opaque
 
-    def teach(self, slot: int, state: State) -> None:
-        """Fix a transform's state, found from rows that are never in memory together."""
-        self._learned[slot] = self._taught[slot] = state
+    def constant(self, n: int) -> Any:
+        """The value of code that uses no variable, beside data of n rows."""
+        return self._run({}, n, learn=True)
 
-    @property
-    def self_taught(self) -> bool:
-        """Whether `evaluate` has learned anything from the rows that it saw."""
-        return not self.is_variable and len(self._learned) > len(self._taught)
-
-    def constant(self, names: Namespace) -> Any:
-        """The value of code that uses no variable."""
-        return self._run({}, names.table.n, learn=True)
-
-    def evaluate(self, columns: Columns, n: int, learn: bool = False) -> Column:
-        """Values for n rows. With `learn`, means, knots and the like are taken from these rows and kept."""
+    def evaluate(self, columns: Columns, n: int) -> Column:
+        """Values for n complete rows."""
         if self.is_variable:
             return columns[self.variables[0]]
+        learn, self.is_learning = self.is_learning, False
         return self.as_column(self._run(columns, n, learn), n)
 
     def as_column(self, result: Any, n: int) -> Column:
@@ -132,21 +121,20 @@ class Expression:
 
     def _run(self, columns: Columns, n: int, learn: bool) -> Any:
         for name in self.variables if self._is_opaque else ():
-            if name in columns and columns[name].lacks_zone:
+            if columns[name].lacks_zone:
                 raise FormulaError(
                     f"{name!r} has several UTC offsets, as across a change of clocks, and no time zone in "
                     f"which to read {self.name}. Use pd.to_datetime(..., utc=True).dt.tz_convert(zone)."
                 )
-        learned = self._learned
-        if learn:
-            learned.clear()
-            learned.update(self._taught)
+        learned = self.learned
 
         def summary(slot: int, compute: Callable[[], Any]) -> Any:
             if slot in learned:
                 return learned[slot]
             value = compute()
-            if learn and is_summary(value, n):
+            if is_summary(value, n):
+                if not learn:
+                    raise NotLearned(self.name)
                 learned[slot] = value
             return value
 
@@ -159,8 +147,8 @@ class Expression:
                 raise NotLearned(self.name, slot, function, data, args, kwargs)
             return run(function, learned.setdefault(slot, {}), learn, data, *args, **kwargs)
 
-        names = {name: BUILT_IN[name] for name in self._built_in} | self._captured
-        names |= {hidden(name): columns[name].for_code() for name in self.variables if name in columns}
+        names = BUILT_IN | self._captured
+        names |= {hidden(name): columns[name].for_code() for name in self.variables}
         names |= {"_summary_": summary, "_stateful_": stateful, "_counted_": _counted, "_typed_": as_typed}
         try:
             with np.errstate(all="ignore"):
@@ -176,7 +164,7 @@ class Expression:
                 f"{self.name} is asked for values outside the range of its knots. Stay within the training "
                 'range, or fit with extrapolation="extend" or wider lower_bound= and upper_bound= in it.'
             )
-        text = [name for name in self.variables if name in columns and columns[name].is_categorical]
+        text = [name for name in self.variables if columns[name].is_categorical]
         for name in text:
             if advice := censoring(columns[name].values.categories):
                 return f"{name!r} {advice}"
@@ -184,6 +172,12 @@ class Expression:
         return f"{self.name} cannot be evaluated: {type(error).__name__}: {error}. " + (
             remedy or "Correct the term, or compute it as a column of the data first."
         )
+
+
+def variables_of(expressions: Sequence[Expression]) -> tuple[list[str], list[str]]:
+    """The variables that these use, each once, and those that a row must have."""
+    used = dict.fromkeys(name for each in expressions for name in each.variables)
+    return list(used), list(dict.fromkeys(name for each in expressions for name in each.required))
 
 
 @lru_cache(maxsize=256)

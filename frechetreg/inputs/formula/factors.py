@@ -10,8 +10,8 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 from frechetreg.core.arrays import Array
 from frechetreg.exceptions import FormulaError, InputError, RowError, listing
 from frechetreg.inputs.categories import as_typed
-from frechetreg.inputs.columns import Column
-from frechetreg.inputs.formula.expressions import Columns, Expression
+from frechetreg.inputs.columns import Column, Columns
+from frechetreg.inputs.formula.expressions import Expression
 from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.formula.syntax import Source, parse_code, revealed
 from frechetreg.inputs.text import check_categories, quoted
@@ -46,16 +46,15 @@ class Factor:
     def __init__(self, source: Source, names: Namespace) -> None:
         inner, options = unwrap_categorical(source)
         self.expression = Expression(inner, names)
-        self.name = revealed(source.text) if source.is_code else source.text
-        if self.name == "Intercept":
-            self.name = "`Intercept`"
+        self.name = "`Intercept`" if source.name == "Intercept" else source.name
+        n = names.table.n
         if not self.expression.variables:
             raise FormulaError(
-                f"{self.name} uses no variable with a value for each of the {names.table.n:,} rows. "
+                f"{self.name} uses no variable with a value for each of the {n:,} rows. "
                 "Use a column of the data."
             )
         self._declared = options is not None
-        given = {key: Expression(value, names).constant(names) for key, value in (options or {}).items()}
+        given = {key: Expression(value, names).constant(n) for key, value in (options or {}).items()}
         self._contrasts, self._order = given.get("contrasts"), given.get("levels")
         if self._order is not None and not pd.api.types.is_list_like(self._order):
             raise FormulaError(f"In {self.name}, levels= must be a list. Write it like levels=['a', 'b'].")
@@ -65,7 +64,7 @@ class Factor:
 
     def learn(self, columns: Columns, n: int) -> Array:
         """Fix levels and transforms from the training rows, and return what `apply` would for them."""
-        column = self.expression.evaluate(columns, n, learn=True)
+        column = self.expression.evaluate(columns, n)
         self.expression.check_rowwise(columns, column)
         if column.kind == "text" and not self._declared:
             self._check_text(columns, column)

@@ -10,9 +10,9 @@ import pandas as pd
 
 from frechetreg.core.arrays import Array
 from frechetreg.exceptions import FormulaError, InputError
-from frechetreg.inputs.columns import Column, as_cells
+from frechetreg.inputs.columns import Column, Columns, as_cells
 from frechetreg.inputs.complete import Selection
-from frechetreg.inputs.formula.expressions import Expression
+from frechetreg.inputs.formula.expressions import Expression, variables_of
 from frechetreg.inputs.formula.factors import unwrap_categorical
 from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.formula.syntax import Source
@@ -29,7 +29,7 @@ class LeftSide:
         unwrapped = [unwrap_categorical(source) for item in items for source in item]
         self.operands = [Expression(source, names) for source, _ in unwrapped]
         self._declared = [options is not None for _, options in unwrapped]
-        self.variables = list(dict.fromkeys(name for each in self.operands for name in each.variables))
+        self.variables, self.required = variables_of(self.operands)
 
     def check_apart(self, predictors: list[str]) -> None:
         """Refuse a response that the predictors determine. `I(after - before) ~ before` is allowed."""
@@ -41,18 +41,16 @@ class LeftSide:
                     "for a change from a baseline, write I(y1 - y2) ~ y2."
                 )
 
-    def read(
-        self, space: Space, names: Namespace, selection: Selection, learn: bool = True
-    ) -> tuple[Space, Array]:
+    def read(self, space: Space, names: Namespace, selection: Selection) -> tuple[Space, Array]:
         """The sized space and every row's entries. Incomplete rows are struck off `selection`."""
         if not space.n_parts:
             untouched = self.variables if not space.numeric and len(self.operands) == 1 else []
-            columns = self.columns(names, selection, learn, untouched)
+            columns = self.columns(names, selection, untouched)
             return space.read(*as_objects(space, columns, self.name, selection))
-        return read_parts(space, self._parts(space, names, selection, learn), self.name, selection)
+        return read_parts(space, self._parts(space, names, selection), self.name, selection)
 
     def columns(
-        self, names: Namespace, selection: Selection, learn: bool = True, untouched: Collection[str] = ()
+        self, names: Namespace, selection: Selection, untouched: Collection[str] = ()
     ) -> list[Column]:
         """A column for each operand. Code runs on complete rows only; `untouched` cells stay as they are."""
         bare = {operand.variables[0] for operand in self.operands if operand.is_variable}
@@ -62,13 +60,8 @@ class LeftSide:
             else names.column(name)
             for name in self.variables
         }
-        complete = {}
-        if not all(operand.is_variable for operand in self.operands):
-            required = dict.fromkeys(name for operand in self.operands for name in operand.required)
-            selection.require([inputs[name] for name in required])
-            selection.check_any_left()
-            kept = selection.kept
-            complete = {name: column.take(kept) for name, column in inputs.items()}
+        has_code = not all(operand.is_variable for operand in self.operands)
+        complete = self.complete(inputs, selection) if has_code else {}
         columns = []
         for operand, declared in zip(self.operands, self._declared, strict=True):
             if operand.is_variable:
@@ -77,19 +70,27 @@ class LeftSide:
                 if column.values.ndim == 1 and not isinstance(label, str):
                     column = replace(column, labels=[label])
             elif not operand.variables:
-                values = operand.constant(names)
+                values = operand.constant(selection.n)
                 names.table.check_paired(values, operand.name)
                 column = operand.as_column(values, selection.n)
             else:
                 with selection.naming_rows():
-                    column = operand.evaluate(complete, selection.n - selection.n_dropped, learn)
-                column = _spread(column, selection)
+                    column = operand.evaluate(complete, selection.n_kept)
+                if selection.n_kept < selection.n:
+                    # Dropped rows are never read again, so any valid value can fill them.
+                    column = column.take(np.maximum(np.cumsum(selection.is_kept) - 1, 0))
             if declared:
                 column = Column(column.name, "category", pd.Categorical.from_codes(*column.factorize()))
             columns.append(column)
         return columns
 
-    def _parts(self, space: Space, names: Namespace, selection: Selection, learn: bool) -> tuple[Any, ...]:
+    def complete(self, inputs: Columns, selection: Selection) -> Columns:
+        """The kept rows of `inputs`, once those that lack a variable of this side are struck off."""
+        selection.require([inputs[name] for name in self.required])
+        selection.check_any_left()
+        return selection.take_each(inputs)
+
+    def _parts(self, space: Space, names: Namespace, selection: Selection) -> tuple[Any, ...]:
         name = self.operands[0].name
         if len(self.operands) == 1 and name not in names.table and isinstance(names.scope.get(name), tuple):
             for part in names.scope[name]:
@@ -108,17 +109,9 @@ class LeftSide:
             for part, span in zip(spaces, spans, strict=True)
             if not part.numeric and span.stop == span.start + 1
         ]
-        columns = self.columns(names, selection, learn, untouched)
+        columns = self.columns(names, selection, untouched)
         selection.require(columns)
         return tuple(
             as_part(*as_objects(part, columns[span], columns[span.start].name, selection))
             for part, span in zip(spaces, spans, strict=True)
         )
-
-
-def _spread(column: Column, selection: Selection) -> Column:
-    """Values of the kept rows in their places among all rows."""
-    if selection.dropped is None:
-        return column
-    # Dropped rows are never read again, so any valid value can fill them.
-    return column.take(np.maximum(np.cumsum(~selection.dropped) - 1, 0))

@@ -8,16 +8,15 @@ import pandas as pd
 
 from frechetreg.core.arrays import Array
 from frechetreg.exceptions import FormulaError, InputTypeError, RowError, listing
-from frechetreg.inputs.columns import Column, as_column
+from frechetreg.inputs.columns import Column, Columns, as_column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.formula.design import RightSide
-from frechetreg.inputs.formula.expressions import Columns
 from frechetreg.inputs.formula.scope import look_up, root_of
 from frechetreg.inputs.formula.syntax import parse_code
 from frechetreg.inputs.model_data import Predictors
+from frechetreg.inputs.queries import Queries
 from frechetreg.inputs.scans import stack
 from frechetreg.inputs.tables import Table, new_table
-from frechetreg.inputs.typical import typical_levels, typical_numbers, typical_values
 
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
@@ -29,17 +28,14 @@ class FormulaPredictors(Predictors):
         self._design, self._exog = design, exog
         self.names, self.terms = design.names, design.terms
         self._templates = {name: columns[name].take(_NO_ROWS) for name in design.variables}
-        self._as_levels, self._as_observed = set[str](), set[str]()
-        self._in_code = set[str]()
-        for factor in design.factors:
-            if not factor.expression.is_variable:
-                self._in_code.update(factor.expression.variables)
-            if factor.levels is not None:
-                uses = self._as_levels if factor.expression.is_variable else self._as_observed
-                uses.update(factor.expression.variables)
+        categories = [factor.expression for factor in design.factors if factor.levels is not None]
+        code = [expression for expression in design.expressions if not expression.is_variable]
+        self.as_levels = frozenset(each.variables[0] for each in categories if each.is_variable)
+        self.as_observed = frozenset(name for each in categories if each in code for name in each.variables)
+        self._in_code = {name for each in code for name in each.variables}
         # A plain number is read back from its column of exog; other variables need a copy.
         position = {name: j for j, name in enumerate(self.names)}
-        special = self._as_levels | self._as_observed
+        special = self.as_levels | self.as_observed
         self._training: dict[str, int | Column] = {
             name: position[name]
             if name in position and template.kind == "number" and name not in special
@@ -57,38 +53,17 @@ class FormulaPredictors(Predictors):
     def _coded(self, variables: Columns, n: int) -> Array:
         return self._design.apply(variables, n)
 
-    def typical(self) -> dict[str, list[Any]]:
-        return {name: self._typical(name, kept) for name, kept in self._training.items()}
-
-    def _typical(self, name: str, kept: int | Column) -> list[Any]:
-        if isinstance(kept, int):
-            return typical_numbers(self._exog[:, kept])
-        if name in self._as_levels:
-            return typical_levels(kept)
-        return typical_values(kept, observed=name in self._as_observed)
-
-    def observed(self, name: str) -> tuple[Any, bool]:
-        kept = self._training[name]
-        if isinstance(kept, int):
-            return self._exog[:, kept], True
-        return kept.values, name not in self._as_levels | self._as_observed
-
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
         design = self._design
         table = new_table(new, design.variables)
         columns = {name: self._variable(table, name) for name in design.variables}
         selection = Selection(table.n, table.index, "drop")
         selection.require([columns[name] for name in design.required])
-        kept, n = selection.kept, table.n - selection.n_dropped
-        if n:
-            with selection.naming_rows():
-                rows = design.apply({name: column.take(kept) for name, column in columns.items()}, n)
-            if kept is None:
-                return rows, table.labels
-        exog = np.full((table.n, len(self.names)), np.nan)
-        if n:
-            exog[kept] = rows
-        return exog, table.labels
+        if not selection.n_kept:
+            return np.full((table.n, len(self.names)), np.nan), table.labels
+        with selection.naming_rows():
+            exog = design.apply(selection.take_each(columns), selection.n_kept)
+        return Queries(exog, selection.is_kept, None).spread(exog), table.labels
 
     def _variable(self, table: Table, name: str) -> Column:
         template = self._templates[name]
@@ -110,7 +85,7 @@ class FormulaPredictors(Predictors):
             numbers = column.numbers()
             if np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
                 return replace(template, values=pd.array(numbers, dtype="boolean"))
-        if name in self._as_levels or {column.kind, template.kind} == {"number", "boolean"}:
+        if name in self.as_levels or {column.kind, template.kind} == {"number", "boolean"}:
             return column  # Levels are matched by value, and unseen ones are refused.
         convert = {"date": "pd.to_datetime", "duration": "pd.to_timedelta", "text": ".astype(str)"}
         raise InputTypeError(

@@ -1,13 +1,14 @@
-"""A formula and a frame, read into a model's rows."""
+"""A formula and a frame, read into a model's rows. On Dask, each partition takes the same steps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+import numpy as np
+
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped
-from frechetreg.core.rows import Block
 from frechetreg.exceptions import FormulaError, InputError, listing
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Column
@@ -16,90 +17,37 @@ from frechetreg.inputs.formula import syntax
 from frechetreg.inputs.formula.design import RightSide
 from frechetreg.inputs.formula.factors import Factor
 from frechetreg.inputs.formula.left import LeftSide
-from frechetreg.inputs.formula.long import describe_groups, gather, read_groups, read_keys
 from frechetreg.inputs.formula.predictors import FormulaPredictors
 from frechetreg.inputs.formula.scope import Namespace
-from frechetreg.inputs.grouping import Grouping
+from frechetreg.inputs.grouping import Grouping, describe_groups, gather, split_keys
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.responses import encode, join
-from frechetreg.inputs.tables import Table, name_of
+from frechetreg.inputs.tables import Table, is_name, name_of
 from frechetreg.spaces import Space
 
 
 def read_formula(
-    formula: str,
-    data: Any,
-    space: Space,
-    *,
-    by: Any,
-    weights: Any,
-    missing: str,
-    scope: Mapping[str, Any],
-    gather: Callable[[Array, Grouping], Grouped] = gather,
+    formula: str, data: Any, space: Space, *, by: Any, weights: Any, missing: str, scope: Mapping[str, Any]
 ) -> ModelData:
     """Validate and copy what a formula uses of `data`, and of the caller's `scope`."""
-    sides = syntax.split(formula)
-    table = Table(data)
-    names, align = Namespace(table, scope), Alignment(table.n, table.index, table.snapshot())
-    keys = [] if by is None else read_keys(by, align)
-    weight = None if weights is None else align.read(weights, "weights")
-    reserved = {name_of(key.name) for key in keys} | {column_name(weights)}
-    left, design = parse(sides, names, reserved)
-    columns = {name: names.column(name) for name in design.variables}
-
-    selection = Selection(table.n, table.index, missing)
-    selection.check_any_left()
-    groups, notes = None, []
-    if keys:
-        if missing == "raise":
-            selection.require([columns[name] for name in design.required] + ([weight] if weight else []))
-        selection.require(keys)
-        readings = read_readings(left, names, selection)
-        usable = None if selection.dropped is None else ~selection.dropped
-        grouping = replace(Grouping.from_keys(keys), usable=usable)
-        groups = gather(readings.values, grouping)
-        # From here on, a row is a group.
-        columns = {name: grouping.collapse(column) for name, column in columns.items()}
-        weight = None if weight is None else grouping.collapse(weight)
-        align = replace(align, grouping=grouping)
-        selection = Selection(len(grouping.keys), grouping.keys, missing, "group")
-        selection.drop(groups.sizes == 0, "every reading is missing")
-    case_weights = None if weight is None else selection.weigh(weight)
-    selection.require([columns[name] for name in design.required])
-
-    if groups is None:
-        sized, entries = left.read(space, names, selection)
-        points = encode(sized, entries, selection)
-    else:
-        selection.check_any_left()
-        groups = groups if selection.dropped is None else groups.select(~selection.dropped)
-        with selection.naming_rows():
-            sized, entries, estimated = read_groups(space, groups, readings)
-            points = sized.encode(entries)
-        notes += [describe_groups(groups, keys, table.n), *estimated]
-
-    kept = selection.kept
-    columns = {name: column.take(kept) for name, column in columns.items()}
-    with selection.naming_rows():
-        exog = design.learn(columns, len(points))
-    return ModelData(
-        space=sized,
-        rows=Block(exog, points, None if case_weights is None else selection.take(case_weights)),
-        predictors=FormulaPredictors(design, columns, exog),
-        index=selection.labels,
-        response=left.name,
-        n_dropped=selection.n_dropped,
-        align=replace(align, kept=kept),
-        groups=groups,
-        notes=(*notes, *design.notes),
-        in_order=align.grouping is None or align.grouping.keeps_order(),
-    )
+    sides, table = syntax.split(formula), Table(data)
+    names, keys = Namespace(table, scope), split_keys(by, table, table.n)
+    cases = Cases(*parse(sides, names, [weights, *keys]), names, keys, weights, missing)
+    if not keys:
+        return cases.model_data(*cases.responses(space))
+    readings, grouping = cases.readings(), cases.grouping()
+    gathered = gather(readings.values, grouping.codes, len(grouping.keys), grouping.usable)
+    return cases.model_data_by_group(space, gathered, readings.labels, grouping, table.n)
 
 
 def parse(
-    sides: tuple[tuple[syntax.Token, ...], ...], names: Namespace, reserved: set[str]
+    sides: tuple[tuple[syntax.Token, ...], ...], names: Namespace, arguments: list[Any]
 ) -> tuple[LeftSide, RightSide]:
-    """Both sides with their names resolved and nothing learned. Patterns skip the `reserved` columns."""
+    """Both sides with their names resolved and nothing learned.
+
+    `.` and `cols()` skip the columns of `arguments` such as weights, given as `"w"` or as `data["w"]`.
+    """
+    reserved = {name_of(each if is_name(each) else getattr(each, "name", "")) for each in arguments}
     available = [name for name in names.table.keys if name not in reserved]
     responses: set[str] = set()
 
@@ -126,16 +74,97 @@ def parse(
     return left, design
 
 
-def column_name(weights: Any) -> str:
-    """The column that weights come from, whether given as `"w"` or as `data["w"]`."""
-    return name_of(weights if isinstance(weights, str | int) else getattr(weights, "name", ""))
+class Cases:
+    """A frame's rows as a formula sees them. Under `by` they are readings, until they are grouped.
 
+    Attributes
+    ----------
+    columns, keys, weight : the right side's variables, those of `by`, and any case weights, for all rows
+    selection : the rows that are complete in what has been read so far
+    """
 
-def read_readings(left: LeftSide, names: Namespace, selection: Selection, learn: bool = True) -> Column:
-    """The (N, c) response of long data. Incomplete readings are struck off `selection`."""
-    readings = join(left.columns(names, selection, learn), left.name)
-    if readings.values.ndim != 2:
-        raise InputError(f"With by=, {left.name!r} must be readings, not matrices. Leave by= out.")
-    selection.require([readings])
-    selection.check_any_left()
-    return readings
+    def __init__(
+        self, left: LeftSide, design: RightSide, names: Namespace, by: list[Any], weights: Any, missing: str
+    ) -> None:
+        self.left, self.design, self.names, table = left, design, names, names.table
+        self.align = Alignment(table.n, table.index, table)
+        self.keys = [self._read_key(key) for key in by]
+        self.weight = None if weights is None else self.align.read(weights, "weights")
+        self.columns = {name: names.column(name) for name in design.variables}
+        self.selection = Selection(table.n, table.index, missing)
+        self.selection.check_any_left()
+        if not by:
+            self._require_predictors()
+        elif missing == "raise":
+            required = [self.columns[name] for name in design.required]
+            self.selection.require(required + ([self.weight] if self.weight else []))
+        self.selection.require(self.keys)
+
+    def _read_key(self, key: Any) -> Column:
+        column, name = self.align.read(key, "by"), getattr(key, "name", None)
+        return replace(column, name=name) if isinstance(name, str) and name else column
+
+    def _require_predictors(self) -> None:
+        if self.weight is not None:
+            self.selection.weigh(self.weight)
+        self.selection.require([self.columns[name] for name in self.design.required])
+
+    def responses(self, space: Space) -> tuple[Space, Array]:
+        """The sized space, and the points of the complete rows."""
+        sized, entries = self.left.read(space, self.names, self.selection)
+        return sized, encode(sized, entries, self.selection)
+
+    def readings(self) -> Column:
+        """The (N, c) response of long data, with its incomplete readings struck off."""
+        readings = join(self.left.columns(self.names, self.selection), self.left.name)
+        if readings.values.ndim != 2:
+            raise InputError(f"With by=, {self.left.name!r} must be readings, not matrices. Leave by= out.")
+        self.selection.require([readings])
+        self.selection.check_any_left()
+        return readings
+
+    def grouping(self) -> Grouping:
+        return Grouping.from_keys(self.keys, self.selection.is_kept)
+
+    def model_data(self, space: Space, points: Array) -> ModelData:
+        """Learn the design from the complete rows."""
+        design, selection = self.design, self.selection
+        columns = selection.take_each(self.columns)
+        with selection.naming_rows():
+            exog = design.learn(columns, len(points))
+        rows = selection.block(exog, points)
+        design.check_intercept(rows)
+        return ModelData(
+            space=space,
+            rows=rows,
+            predictors=FormulaPredictors(design, columns, exog),
+            index=selection.labels,
+            response=self.left.name,
+            n_dropped=selection.n - selection.n_kept,
+            align=replace(self.align, table=self.names.table.snapshot(), kept=selection.kept),
+            notes=design.notes,
+        )
+
+    def model_data_by_group(
+        self, space: Space, readings: Grouped, labels: Any, grouping: Grouping, n_readings: int
+    ) -> ModelData:
+        """Make each group a row, with a response estimated from its `readings` of the variables `labels`."""
+        self.align = replace(self.align, grouping=grouping)
+        self.columns = {name: grouping.collapse(column) for name, column in self.columns.items()}
+        self.weight = None if self.weight is None else grouping.collapse(self.weight)
+        self.selection = selection = Selection(
+            len(grouping.keys), grouping.keys, self.selection.missing, "group"
+        )
+        selection.drop(readings.sizes == 0, "every reading is missing")
+        self._require_predictors()
+        selection.check_any_left()
+        readings = readings if selection.kept is None else readings.select(selection.is_kept)
+        with selection.naming_rows():
+            objects, estimated = space.estimate(readings)
+            # The variables name the sides of a matrix, but not the levels of a quantile function.
+            is_vector = isinstance(objects, np.ndarray) and objects.ndim == 2
+            sized, entries = space.read(objects, None if is_vector else labels)
+            points = sized.encode(entries)
+        data = self.model_data(sized, points)
+        notes = describe_groups(readings.sizes, self.keys, n_readings), *estimated, *data.notes
+        return replace(data, groups=readings, notes=notes, in_order=grouping.keeps_order())

@@ -35,14 +35,14 @@ class Rewriter(ast.NodeTransformer):
     Attributes
     ----------
     variables, required : ordered sets of the names with a value for each row, and of those a row must have
-    captured, built_in : the other names
+    captured : the values that it takes from the caller's scope
     is_opaque : whether it uses anything that is not known to work row by row
     """
 
     def __init__(self, shown: str, names: Namespace, tree: ast.expr) -> None:
         self.variables: dict[str, None] = {}
         self.required: dict[str, None] = {}
-        self.captured, self.built_in = Captured(), set[str]()
+        self.captured = Captured()
         self._shown, self._names, self._slots = shown, names, 0
         self._optional: set[ast.AST] = set()
         nodes = list(ast.walk(tree))
@@ -60,9 +60,7 @@ class Rewriter(ast.NodeTransformer):
             return self._variable(name, node)
         if self._names.defines(name):
             self.captured.capture(node.id, self._names.scope[name])
-        elif name in BUILT_IN:
-            self.built_in.add(name)
-        else:
+        elif name not in BUILT_IN:
             raise self._names.unknown(name)
         return node
 
@@ -163,7 +161,6 @@ class Rewriter(ast.NodeTransformer):
         if name not in BUILT_IN:
             remedy = f"Write {_FROM_R[name]}." if name in _FROM_R else "Define or import it before the call."
             raise FormulaError(f"The function {name!r} in {self._shown} is not known. {remedy}")
-        self.built_in.add(name)
         return BUILT_IN[name]
 
     def _remembered(self, node: Any) -> ast.expr:

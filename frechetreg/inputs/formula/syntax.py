@@ -36,6 +36,10 @@ class Source:
     text: str
     is_code: bool = False
 
+    @property
+    def name(self) -> str:
+        return revealed(self.text) if self.is_code else self.text
+
 
 #: Gives the columns that match any of some patterns; no patterns stands for the dot.
 Expand = Callable[[tuple[str, ...]], list[str]]
