@@ -11,6 +11,8 @@ from frechetreg.fitting.design import Design, augment
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.scores import Scores
 
+RIDGE = 1e-12
+
 
 @dataclass(frozen=True)
 class GlobalRule(WeightRule):
@@ -138,9 +140,31 @@ class GlobalRule(WeightRule):
 
     def resampled_weights(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
         """(b, k, n) weights when rows are repeated `counts` (b, n) times, and (b, k) which are determined."""
-        basis = self.design.basis(training.exog)
-        weighted = basis.T * (counts * training.raw_weights)[:, None, :]
-        gram = weighted @ basis
-        solved = functionals @ np.linalg.inv(gram + 1e-11 * np.eye(basis.shape[1]))
-        missed = np.linalg.norm(solved @ gram - functionals, axis=2)
-        return solved @ weighted, missed <= 1e-6 * np.linalg.norm(functionals, axis=1)
+        basis = self.design.orthonormal(training)
+        solved, determined = _solved(_drawn(basis, counts), functionals.T[None], functionals)
+        return solved.mT @ training.whitened(basis).T * counts[:, None], determined
+
+    def resampled_changes(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
+        """The same for (b, k, q) changes in the functionals' values, which need no k × n weights."""
+        basis = self.design.orthonormal(training)
+        rows, residuals = _drawn(basis, counts), _drawn(self.residuals(training, basis), counts)
+        solved, determined = _solved(rows, rows.mT @ residuals, functionals)
+        return functionals @ solved, determined
+
+
+def _drawn(values: Array, counts: Array) -> Array:
+    """(b, about 0.63 n, ·) the rows that each resample draws, times the roots of their counts."""
+    drawn = np.argsort(counts == 0, axis=1, kind="stable")[:, : np.count_nonzero(counts, axis=1).max()]
+    rows = values.take(drawn, axis=0)
+    rows *= np.sqrt(np.take_along_axis(counts, drawn, axis=1))[:, :, None]
+    return rows
+
+
+def _solved(rows: Array, sides: Array, functionals: Array) -> tuple[Array, Array]:
+    """Each resample's normal equations for (b or 1, r, ·) sides, and (b, k) which functionals it settles."""
+    rank = rows.shape[2]
+    # What a ridge leaves of an arbitrary vector is its part in the directions that the resample lacks.
+    probe = np.broadcast_to(RIDGE * np.cos(np.arange(1, rank + 1) ** 2)[:, None], (len(sides), rank, 1))
+    solved = np.linalg.solve(rows.mT @ rows + RIDGE * np.eye(rank), np.concatenate([probe, sides], axis=2))
+    lacking = np.abs(solved[:, :, 0] @ functionals.T)
+    return solved[:, :, 1:], lacking <= 1e-7 * np.linalg.norm(functionals, axis=1)

@@ -320,7 +320,8 @@ class Bootstrap(Covariance):
 
     def _total(self, estimates: Estimates, square: Square) -> Array:
         clusters, rows = self.rows.whole("The bootstrap").clusters, len(self.rows)
-        cells = rows * (self.rank + len(estimates) * (1 if estimates.streams else 8 * estimates.width))
+        per_row = len(estimates) * (1 if estimates.streams else 8 * estimates.width)
+        cells = rows * (self.rank + (estimates.width if estimates.streams and estimates.split else per_row))
         batches = run_batches(
             lambda batch: estimates.resampled(bootstrap_counts(rows, clusters, self.entropy, batch)),
             chunks(self.n_resamples, cells),

@@ -142,6 +142,10 @@ class Fits(Estimates):
         return self.sample.barycentres(weights.reshape(-1, len(training))), determined
 
     def resampled(self, counts: Array) -> tuple[Array, Array]:
+        if self.streams and self.split:
+            training = self.sample.rows.whole("The bootstrap")
+            changes, determined = self.fit.rule.resampled_changes(self.functionals, training, counts)
+            return self.in_view(changes.transpose(1, 0, 2)), determined.T
         means, determined = self.resampled_means(counts)
         refits = means.anchors.reshape(*determined.shape, -1).transpose(1, 0, 2)
         usable = determined & means.converged.reshape(determined.shape)
