@@ -14,9 +14,10 @@ from frechetreg.exceptions import InputError, warn
 from frechetreg.fitting.estimator import Estimator
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.sample import Sample
-from frechetreg.inference.covariance import choose_covariance
+from frechetreg.inference.covariance import TwoWay, choose_covariance
 from frechetreg.inputs import read_arrays
 from frechetreg.inputs.formula import read_formula
+from frechetreg.inputs.sampling import cluster_labels, survey_design
 from frechetreg.results.base import Results
 from frechetreg.results.linear import FrechetResults
 from frechetreg.spaces import Space, as_space
@@ -153,7 +154,17 @@ class FrechetModel:
             raise InputError("cov_type='nonrobust' needs a flat space and method='global'. Use 'robust'.")
         if kind.fixed_weights and not linear:
             raise InputError("cov_type='fixed_weights' is for global fits. Use 'robust'.")
-        clusters = self.data.labels(options.get("groups"))
+        ways = cluster_labels(self.data, options.get("groups"))
+        clusters = ways[0] if ways else None
+        if name == "survey":
+            options["design"] = survey_design(self.data, options.get("groups"), options.get("strata"))
+            clusters = options["design"][0] if ways else None
+        elif len(ways) == 2:
+            if name == "bootstrap":
+                raise InputError(
+                    "The bootstrap resamples one set of clusters. Use cov_type='cluster' for two."
+                )
+            kind, options["second"] = TwoWay, ways[1]
         sample = self._sample(tol, maxiter, clusters)
         if len(sample) == 1:
             raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")

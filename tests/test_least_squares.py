@@ -226,7 +226,7 @@ def test_impossible_requests_are_refused(rng):
         ({"method": "denoised", "tau": -1}, "tau must be"),
         ({"method": "denoised", "cv": 1}, "cv must be"),
         ({"cov_type": "bootstrap", "cov_kwds": {"seed": "x"}}, "seed must be"),
-        ({"cov_type": "cluster", "cov_kwds": {"groups": np.ones((90, 2))}}, "one-way"),
+        ({"cov_type": "cluster", "cov_kwds": {"groups": np.ones((90, 3))}}, "one-way or two-way"),
         ({"tol": 0}, "tol must be"),
     ],
 )

@@ -3,7 +3,7 @@
 #   Rscript tools/regenerate_reference.R                  # compare; the exit status is 1 if any file differs
 #   Rscript tools/regenerate_reference.R --write friso    # rewrite some files, or all if none is named
 #
-# It needs jsonlite, sandwich, estimatr, frechet, WRI and fastfrechet.
+# It needs jsonlite, sandwich, estimatr, fixest, lme4, survey, frechet, WRI and fastfrechet.
 #
 # To add a case, save `what`, `tolerance` and the inputs as tests/reference/NAME.json, add `cases$NAME`
 # below, and run with `--write NAME`. That fills in `expected` and `source`.
@@ -48,6 +48,48 @@ cases$natural_splines <- case("splines", "predict(ns(x, ...), new)", function(d)
   )
 })
 
+# Panels, surveys and series ----
+
+cases$survey <- case("survey", "svyglm, regTermTest", function(d) {
+  rows <- as.data.frame(d[c("x", "z", "y", "weight", "stratum", "psu")])
+  fit <- function(ids, strata) {
+    design <- survey::svydesign(ids, strata = strata, weights = ~weight, data = rows, nest = TRUE)
+    model <- survey::svyglm(y ~ x + z, design)
+    list(table = unname(coef(summary(model))), wald = c(survey::regTermTest(model, ~ x + z)$p))
+  }
+  unlist(list(both = fit(~psu, ~stratum), units = fit(~psu, NULL), strata = fit(~1, ~stratum)), FALSE)
+})
+
+panel_rows <- function(d) as.data.frame(d[c("id", "year", "firm", "x", "z", "y", "weight")])
+
+cases$absorbed_effects <- case("fixest", "feols", function(d) {
+  rows <- panel_rows(d)
+  fit <- function(formula, vcov, weights = NULL) {
+    model <- fixest::feols(formula, rows, vcov, weights, fixef.tol = 1e-11, notes = FALSE)
+    list(table = unname(as.matrix(fixest::coeftable(model))), r2 = unname(fixest::r2(model, c("wr2"))))
+  }
+  unlist(list(
+    id = fit(y ~ x + z | id, ~id),
+    id_year = fit(y ~ x + z | id + year, ~id),
+    weighted = fit(y ~ x + z | id + year, ~id, ~weight),
+    three = fit(y ~ x + z | id + year + firm, ~id),
+    crossed = fit(y ~ x + z | year, ~id),
+    two_way = fit(y ~ x + z | id + year, ~ id + year),
+    iid = fit(y ~ x + z | id + year, "iid")
+  ), FALSE)
+})
+
+cases$random_intercept <- case("lme4", "lmer", function(d) {
+  rows <- panel_rows(d)
+  fit <- function(weights) {
+    control <- lme4::lmerControl("bobyqa", optCtrl = list(rhoend = 1e-10))
+    model <- lme4::lmer(y ~ x + z + (1 | id), rows, weights = weights, control = control)
+    variances <- as.data.frame(lme4::VarCorr(model))$vcov
+    list(table = unname(coef(summary(model))), icc = variances[1] / sum(variances), fitted = fitted(model))
+  }
+  unlist(list(plain = fit(NULL), weighted = fit(rows$weight / mean(rows$weight))), FALSE)
+})
+
 # Distributions ----
 
 cases$wasserstein_global <- case("fastfrechet", "frechetreg_univar2wass", function(d) {
@@ -73,6 +115,10 @@ cases$wasserstein_tests <- case("WRI", "wass_R2, globalFtest, partialFtest", fun
     global_statistic = WRI::globalFtest(full)$summary_df$statistic[1],
     partial_statistics = sapply(seq_along(predictors), without)
   )
+})
+
+cases$wasserstein_autoregression <- case("WRI", "WARp", function(d) {
+  list(coefficient = WRI::WARp(t(d$y), d$grid, 1)$coef)
 })
 
 cases$friso <- case("fastfrechet", "FRiSO_univar2wass, frechetreg_univar2wass(lambda=)", function(d) {
@@ -182,7 +228,7 @@ for (name in chosen) {
   cat(sprintf("| %s | %s | %.0e | %g | %s |\n", name, source, difference, fields$tolerance, verdict))
   if (write) {
     fields[c("source", "expected")] <- list(source, computed)
-    jsonlite::write_json(fields, path, digits = NA, auto_unbox = TRUE)
+    jsonlite::write_json(fields, path, digits = NA, auto_unbox = TRUE, na = "null")
   }
 }
 quit(status = if (write || all_agree) 0 else 1)

@@ -116,6 +116,20 @@ def starts_of(sizes: Sequence[int] | Array) -> Array:
     return np.cumsum(sizes) - sizes
 
 
+def group_sums(codes: Array, values: Array, weights: Array | None = None) -> Array:
+    """(G, ...) sums of (n, ...) values, times any (n,) weights, over the rows that have each code from 0."""
+    from scipy import sparse
+
+    weights = np.ones(len(codes)) if weights is None else weights
+    members = sparse.csc_array((weights, codes, np.arange(len(codes) + 1)))
+    return (members @ values.reshape(len(codes), -1)).reshape(members.shape[0], *values.shape[1:])
+
+
+def crossed_codes(first: Array, second: Array) -> Array:
+    """Codes from 0 for the pairs of codes that occur."""
+    return np.unique(first.astype(np.int64) * (int(second.max()) + 1) + second, return_inverse=True)[1]
+
+
 def squared_norms(vectors: Array) -> Array:
     """Sums of squares along the last axis."""
     return np.einsum("...i,...i->...", vectors, vectors)

@@ -29,6 +29,7 @@ class Scores:
         and the rows' weights divided; None for ones
     linear_part : (k, n) the rows' weights, if the influence is more than weight times residual
     clusters : (n,) codes, or None
+    subjects : for the fits of known subjects, their (k,) codes and the degrees of freedom of their own noise
     """
 
     multipliers: Array
@@ -37,6 +38,7 @@ class Scores:
     roots: Array | None = None
     linear_part: Array | None = None
     clusters: Array | None = None
+    subjects: Any = None
 
     def __post_init__(self) -> None:
         if self.basis is None:
@@ -78,8 +80,32 @@ class Scores:
         vectors = product / np.where(roots > 0, roots, 1)[:, :, None]
         return replace(self, multipliers=np.broadcast_to(roots, hat.shape), vectors=vectors, linear_part=hat)
 
+    def beside(self, own: "Scores | None") -> "Scores":
+        """With further rows, for noise that is each estimate's subject's own, and that no cluster can show.
+
+        They follow the training rows, so that whatever is done to the vectors is done to both.
+        """
+        if own is None:
+            return self
+        count = max(len(self.vectors), len(own.vectors))
+        vectors = [np.broadcast_to(part.vectors, (count, *part.vectors.shape[1:])) for part in (self, own)]
+        multipliers = np.hstack([self.multipliers, own.multipliers])
+        return replace(self, multipliers=multipliers, vectors=np.hstack(vectors), subjects=own.subjects)
+
+    def apart(self) -> "tuple[Scores, Scores | None]":
+        """The two that `beside` joined."""
+        if self.subjects is None:
+            return self, None
+        multipliers, vectors = (
+            np.split(part, [len(self.basis)], 1) for part in (self.multipliers, self.vectors)
+        )
+        shared = replace(self, multipliers=multipliers[0], vectors=vectors[0], subjects=None)
+        return shared, Scores(multipliers[1], vectors[1], subjects=self.subjects)
+
     def minus(self, other: "Scores") -> "Scores":
         """The influence on a difference."""
+        if self.linear_part is other.linear_part is None and np.array_equal(self.vectors, other.vectors):
+            return replace(self, multipliers=self.multipliers - other.multipliers)
         product = self.product() - other.product()
         if self.basis.ndim == 2 or self.roots is None or other.roots is None:
             return self.with_product(product, self.hat - other.hat)

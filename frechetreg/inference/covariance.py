@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from frechetreg.core.arrays import Array, chunks
+from frechetreg.core.arrays import Array, chunks, crossed_codes
 from frechetreg.core.rows import Rows
 from frechetreg.exceptions import InputError, UnavailableError, check_choice, check_count, listing
 from frechetreg.fitting import scores
@@ -19,6 +20,7 @@ from frechetreg.fitting.scores import Scores, Square
 from frechetreg.inference import moderation
 from frechetreg.inference.clusters import cluster_sizes
 from frechetreg.inference.dependence import Clusters, Dependence, Independent, Stretches
+from frechetreg.inference.designs import Crossed, Strata
 from frechetreg.inference.influence import Estimates
 from frechetreg.inference.resampling import N_RESAMPLES, bootstrap_counts, entropy_of, run_batches
 from frechetreg.inference.serial import stretch_sizes
@@ -49,6 +51,8 @@ class Covariance(ABC):
     textbook: ClassVar[bool] = True
     #: Rows this far apart may be correlated; None if their order doesn't matter.
     maxlags: int | None = None
+    #: Parameters beside `rank` that absorbed effects take.
+    absorbed = 0
 
     def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
         self.name, self.options, self.rows, self.rank = name, options, rows, 1
@@ -56,17 +60,25 @@ class Covariance(ABC):
         self.dependence: Dependence = (
             Clusters(cluster_sizes(rows)) if self.clustered else Independent(len(rows))
         )
-        if self.clustered and self.dependence.n_units < 2:
+        self._check_clusters(self.dependence.n_units)
+
+    def _check_clusters(self, count: int) -> None:
+        if self.clustered and count < 2:
             raise InputError("cov_kwds['groups'] has one cluster. A cluster covariance needs at least two.")
 
-    def with_rank(self, rank: int) -> Self:
+    def with_rank(self, rank: int, absorbed: int = 0) -> Self:
         other = copy.copy(self)
-        other.rank = rank
+        other.rank, other.absorbed = rank, absorbed
         return other
 
     @property
     def df_resid(self) -> int:
-        return len(self.rows) - self.rank
+        return len(self.rows) - self.rank - self.absorbed
+
+    @property
+    def leverage_power(self) -> float:
+        """Of 1 − leverage, by which residuals are divided to make up for the leverage of absorbed effects."""
+        return {"HC2": 0.5, "HC3": 1, "cluster": 0.5}.get(self.name, 0 if self.textbook else 0.5)
 
     @property
     def independent(self) -> bool:
@@ -137,14 +149,109 @@ class FixedWeights(Summed):
 
 
 class LiangZeger(Summed):
-    """CR1: the clusters' scores as they are, times G/(G − 1) × (n − 1)/(n − r), on G − 1 df."""
+    """CR1: the clusters' scores as they are, times G/(G − 1) × (n − 1)/(n − r), on G − 1 df.
+
+    Under absorbed effects, `options["counts"]` has n, the least G and the effects' part of r, as in fixest.
+    """
 
     keywords = ("groups", "use_correction", "df_correction")
 
+    @property
+    def _counts(self) -> tuple[int, int, int]:
+        return self.options.get("counts") or (len(self.rows), self.dependence.n_units, 0)
+
+    @property
+    def df(self) -> int:
+        rows, clusters, absorbed = self._counts
+        return clusters - 1 if self.options.get("df_correction", True) else rows - self.rank - absorbed
+
+    def _correction(self, clusters: int) -> float:
+        rows, _, absorbed = self._counts
+        correction = clusters / (clusters - 1) * (rows - 1) / (rows - self.rank - absorbed)
+        return correction if self.options.get("use_correction", True) else 1
+
     def _square(self, units: Any, square: Square) -> Array:
-        count = self.dependence.n_units
-        correction = count / (count - 1) * (len(self.rows) - 1) / self.df_resid
-        return square(units.raw, 1.0) * (correction if self.options.get("use_correction", True) else 1)
+        return square(units.raw, 1.0) * self._correction(self._counts[1])
+
+
+class TwoWay(LiangZeger):
+    """V₁ + V₂ − V₁₂ of CR2 or CR1 sandwiches, on one less than the smaller number of clusters."""
+
+    dependence: Crossed
+
+    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
+        super().__init__(name, options, rows)
+        first, second = rows.whole("A two-way covariance").clusters, pd.factorize(options["second"])[0]
+        codes = (np.asarray(first), second, crossed_codes(np.asarray(first), second))
+        self._sizes = [int(way.max()) + 1 for way in codes]
+        self._check_clusters(min(self._sizes))
+        self.dependence = Crossed(codes, min(self._sizes) - 1)
+
+    @property
+    def _counts(self) -> tuple[int, int, int]:
+        return self.options.get("counts") or (len(self.rows), min(self._sizes), 0)
+
+    def with_rank(self, rank: int, absorbed: int = 0) -> Self:
+        other = super().with_rank(rank, absorbed)
+        if self.name == "CR1":
+            sizes = [self._counts[1]] * 3 if "counts" in self.options else self._sizes
+            other.dependence = replace(self.dependence, factors=tuple(map(other._correction, sizes)))
+        return other
+
+    def describe(self) -> str:
+        return f"{self.name} ({self._sizes[0]:,} × {self._sizes[1]:,} clusters)"
+
+    def _sandwiches(self, estimates: Estimates, square: Square) -> tuple[Any, ...]:
+        sets, clusters, rows, own = self.dependence.ways(estimates)
+        extra = square(own, 1.0) if own else 0
+        return *(sum(square(batch, 1.0) for batch in way) + extra for way in sets), clusters, rows
+
+    def forms(self, estimates: Estimates) -> Any:
+        *variances, clusters, rows = self._sandwiches(estimates, scores.variances)
+        return *variances, sum(map(_unseen, clusters)), _weights(RowUnits(rows))
+
+    def variances(self, forms: Any, estimates: Estimates) -> Variances:
+        return super().variances((self.dependence.combined(*forms[:3]), *forms[3:]), estimates)
+
+    def total(self, estimates: Estimates, square: Square) -> Array:
+        """Made semidefinite, by dropping the negative eigenvalues on the scale of V₁ + V₂."""
+        first, second, both = self._sandwiches(estimates, square)[:3]
+        sides = np.array([first + second, first + second - both])
+        if square is scores.everything:
+            sides = sides.swapaxes(2, 3).reshape(2, -1, len(estimates) * len(first))
+        sds = np.sqrt(np.maximum(np.einsum("...ii->...i", sides[0]), 1e-300))[..., None]
+        strengths, axes = np.linalg.eigh(np.nan_to_num(sides[1] / sds / sds.mT))
+        total = (sds * axes * np.maximum(strengths, 0)[..., None, :]) @ (sds * axes).mT
+        if square is scores.everything:
+            return total.reshape(len(first), len(estimates), len(first), -1).swapaxes(1, 2)
+        return total
+
+
+class Survey(Summed):
+    """Taylor linearisation, as in R's `svyglm`, on (sampling units − strata + 1 − r) degrees of freedom."""
+
+    keywords = ("groups", "strata")
+    dependence: Strata
+
+    def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
+        super().__init__(name, {}, rows)
+        self.clustered, self.dependence = True, Strata(*options["design"])
+        units = np.unique(self.dependence.units)
+        self._units, self._strata = len(units), len(np.unique(self.dependence.strata[units]))
+
+    def with_rank(self, rank: int, absorbed: int = 0) -> Self:
+        other = super().with_rank(rank, absorbed)
+        other.dependence = replace(self.dependence, df=other.df)
+        return other
+
+    @property
+    def df(self) -> int:
+        return max(self._units - self._strata + 1 - self.rank, 1)
+
+    def describe(self) -> str:
+        return (
+            f"survey ({self._units:,} units, {self._strata:,} {'strata' if self._strata > 1 else 'stratum'})"
+        )
 
 
 class _RowForms(NamedTuple):
@@ -219,8 +326,8 @@ class BellMcCaffrey(Robust):
         return plain
 
 
-def _stretches(rows: Rows, maxlags: int) -> Stretches:
-    return Stretches(stretch_sizes(len(rows), 2 * maxlags + 2))
+def _stretches(rows: Rows, maxlags: int, options: Mapping[str, Any]) -> Stretches:
+    return Stretches(stretch_sizes(len(rows), 2 * maxlags + 2), options.get("order"))
 
 
 class Serial(BellMcCaffrey):
@@ -232,7 +339,7 @@ class Serial(BellMcCaffrey):
         super().__init__(name, options, rows.whole("cov_type='HAC'"))
         # Lazarus, Lewis, Stock and Watson's (2018) window, and half of Newey and West's (1994).
         self.maxlags = int(1.3 * len(rows) ** 0.5) - 1
-        self.dependence = _stretches(rows, int(4 * (len(rows) / 100) ** (2 / 9)))
+        self.dependence = _stretches(rows, int(4 * (len(rows) / 100) ** (2 / 9)), options)
 
     def describe(self) -> str:
         return f"HAC ({self.dependence.n_units} stretches)"
@@ -249,6 +356,7 @@ class NeweyWest(Covariance):
 
     keywords = Serial.keywords
     maxlags: int
+    dependence: Stretches
 
     def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
         super().__init__(name, options, rows.whole("cov_type='HAC'"))
@@ -256,13 +364,14 @@ class NeweyWest(Covariance):
         check_count("maxlags", self.maxlags, 0)
         if self.maxlags >= len(rows):
             raise InputError(f"maxlags={self.maxlags} must be less than the {len(rows)} rows.")
-        self.dependence = _stretches(rows, self.maxlags)
+        self.dependence = _stretches(rows, self.maxlags, options)
 
     def describe(self) -> str:
         return f"HAC ({self.maxlags} lags)"
 
     def total(self, estimates: Estimates, square: Square) -> Array:
-        window, influence = self.maxlags + 1, estimates.scores()
+        window, (shared, own) = self.maxlags + 1, estimates.scores().apart()
+        influence = self.dependence.in_order(shared)
 
         def of(part: slice) -> Array:
             # Squares of moving sums weight each lag exactly as the Bartlett kernel does.
@@ -272,7 +381,8 @@ class NeweyWest(Covariance):
 
         cells = 0 if square is scores.everything else len(self.rows) * estimates.width
         total = np.concatenate([of(part) for part in chunks(len(estimates), cells)])
-        return total * len(self.rows) / self.df_resid if self.options.get("use_correction") else total
+        total *= len(self.rows) / self.df_resid if self.options.get("use_correction") else 1
+        return total + square(own, 1.0) if own else total
 
 
 class Classical(Covariance):
@@ -281,17 +391,16 @@ class Classical(Covariance):
     pooled = True
 
     def total(self, estimates: Estimates, square: Square) -> Array:
-        def pooled(rows: Scores) -> tuple[Array, Array]:
-            hat = rows.hat
+        def pooled(both: Scores) -> tuple[Array, Array, Any]:
+            rows, own = both.apart()
+            hat, residuals = rows.hat, Scores.of(rows.vectors)
             coupling = hat @ hat.T if square is scores.everything else np.einsum("kn,kn->k", hat, hat)
-            return square(
-                replace(rows, multipliers=np.ones((len(rows.vectors), hat.shape[1]))), 1.0
-            ), coupling
+            return square(residuals, 1.0), coupling, square(own, 1.0) if own else 0
 
-        squares, coupling = estimates.reduce(pooled)
+        squares, coupling, own = estimates.reduce(pooled)
         if square is not scores.everything:
             coupling = coupling.reshape(-1, *[1] * (squares.ndim - 1))
-        return squares * coupling / self.df_resid
+        return squares * coupling / self.df_resid + own
 
     def forms(self, estimates: Estimates) -> Any:
         return self.total(estimates, scores.variances), *np.zeros((2, len(estimates), 1))
@@ -345,6 +454,7 @@ _TYPES: dict[str, type[Covariance]] = {
     "HAC": Serial,
     **dict.fromkeys(["HC0", "HC1", "HC2", "HC3"], Summed),
     "CR1": LiangZeger,
+    "survey": Survey,
     "nonrobust": Classical,
     "bootstrap": Bootstrap,
     "fixed_weights": FixedWeights,
@@ -362,6 +472,7 @@ def choose_covariance(cov_type: Any, cov_kwds: Any) -> tuple[type[Covariance], s
     if unknown := [key for key in options if key not in kind.keywords]:
         takes = f"only {listing(kind.keywords)}" if kind.keywords else "none"
         hint = " For clustered errors set cov_type='cluster'." if "groups" in unknown else ""
+        hint = " For a stratified sample set cov_type='survey'." if "strata" in unknown else hint
         if name == "cluster" and set(unknown) <= set(LiangZeger.keywords):
             hint = " It has its own corrections; for statsmodels' use cov_type='CR1'."
         raise InputError(f"cov_kwds has {listing(unknown)}, but cov_type={name!r} takes {takes}.{hint}")

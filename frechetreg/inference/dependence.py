@@ -13,7 +13,7 @@ from frechetreg.fitting.scores import Scores
 from frechetreg.inference.clusters import ClusterSum
 from frechetreg.inference.influence import Estimates
 from frechetreg.inference.serial import SerialSums
-from frechetreg.inference.units import RowUnits
+from frechetreg.inference.units import RowUnits, Totals
 
 Kernel = Callable[[Any], Any]
 
@@ -25,6 +25,8 @@ def nothing(units: Any) -> tuple[()]:
 class Dependence(ABC):
     #: For the label of a test.
     name: ClassVar[str]
+    #: The sandwich is a plain sum over the units, so that their signs can be flipped.
+    plain: ClassVar[bool] = True
 
     n_units: int
 
@@ -32,9 +34,14 @@ class Dependence(ABC):
         """`SerialSums` where the units are not quite independent, and else nothing."""
         return ()
 
-    @abstractmethod
     def sums(self, estimates: Estimates, of_units: Kernel, of_rows: Kernel = nothing) -> tuple[Any, Any]:
         """In one pass, a function of `Units` summed over all units, and one of `RowUnits` over all rows."""
+        by_unit, by_row, own = self.shared_sums(estimates, of_units, of_rows)
+        return add(by_unit, of_units(Totals(own, own.subjects[1]))) if own else by_unit, by_row
+
+    @abstractmethod
+    def shared_sums(self, estimates: Estimates, of_units: Kernel, of_rows: Kernel) -> tuple[Any, Any, Any]:
+        """The same without the own noise of known subjects, and then the scores of that noise, if any."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,11 @@ class Independent(Dependence):
     name = "independent"
     n_units: int = 0
 
-    def sums(self, estimates: Estimates, of_units: Kernel, of_rows: Kernel = nothing) -> tuple[Any, Any]:
-        def both(scores: Scores) -> tuple[Any, Any]:
-            rows = RowUnits(scores)
-            return of_units(rows), of_rows(rows)
+    def shared_sums(self, estimates: Estimates, of_units: Kernel, of_rows: Kernel) -> tuple[Any, Any, Any]:
+        def both(scores: Scores) -> tuple[Any, Any, Any]:
+            shared, own = scores.apart()
+            rows = RowUnits(shared)
+            return of_units(rows), of_rows(rows), own or ()
 
         return estimates.reduce(both)
 
@@ -68,27 +76,44 @@ class Clusters(Dependence):
     def _labelled(self, scores: Scores) -> Scores:
         return replace(scores, clusters=np.asarray(scores.clusters) % len(self.sizes))
 
-    def sums(self, estimates: Estimates, of_units: Kernel, of_rows: Kernel = nothing) -> tuple[Any, Any]:
+    def shared_sums(self, estimates: Estimates, of_units: Kernel, of_rows: Kernel) -> tuple[Any, Any, Any]:
         clusters = ClusterSum(of_units, self.sizes)
-        progress, by_row = estimates.reduce(
-            lambda scores: (clusters.start(self._labelled(scores)), of_rows(RowUnits(scores))),
-            lambda first, second: (clusters.merge(first[0], second[0]), add(first[1], second[1])),
+
+        def start(scores: Scores) -> tuple[Any, Any, Any]:
+            shared, own = scores.apart()
+            return clusters.start(self._labelled(shared)), of_rows(RowUnits(shared)), own
+
+        progress, by_row, own = estimates.reduce(
+            start,
+            lambda first, second: (clusters.merge(first[0], second[0]), add(first[1], second[1]), None),
             whole=isinstance(self, Stretches),
         )
-        return clusters.finish(progress), by_row
+        return clusters.finish(progress), by_row, own
 
 
+@dataclass(frozen=True)
 class Stretches(Clusters):
-    """Runs of consecutive rows, which are nearly independent. `of_rows` sees the whole series at once."""
+    """Runs of consecutive rows, which are nearly independent. `of_rows` sees the whole series at once.
+
+    `order` lists the rows in time order, where they are not in it.
+    """
 
     name = "serial"
+    order: Array | None = None
+
+    def in_order(self, scores: Scores) -> Scores:
+        if self.order is None:
+            return scores
+        return Scores(scores.multipliers[:, self.order], scores.vectors[:, self.order])
 
     @property
     def codes(self) -> Array:
         return np.arange(len(self.sizes)).repeat(self.sizes)
 
     def _labelled(self, scores: Scores) -> Scores:
-        return replace(scores, clusters=self.codes)
+        return replace(
+            scores, clusters=self.codes if self.order is None else self.codes[self.order.argsort()]
+        )
 
     def between_units(self, rows: RowUnits) -> SerialSums:
-        return SerialSums.of(rows.raw, self.codes)
+        return SerialSums.of(self.in_order(rows.raw), self.codes)

@@ -154,7 +154,7 @@ class Fits(Estimates):
 
 def differences(first: Fits, second: Fits, pooled: bool) -> Estimates:
     """Estimates less others, pair by pair; `pooled` if they are for a classical covariance."""
-    if first.shares_residuals:
+    if first.shares_residuals and second.shares_residuals:
         return first.of_functionals(first.functionals - second.functionals)
     return _Differences(first, second, pooled)
 
@@ -176,8 +176,15 @@ class _Differences(Estimates):
         return replace(self, first=self.first[part], second=self.second[part])
 
     def scores_of(self, block: Block) -> Scores:
-        first, second = self.first.scores_of(block), self.second.scores_of(block)
-        return first.pooled_minus(second) if self.pooled else first.minus(second)
+        (first, mine), (second, theirs) = (
+            side.scores_of(block).apart() for side in (self.first, self.second)
+        )
+        own = mine or theirs
+        if mine and theirs:
+            # A subject's own noise cancels from a contrast within it.
+            differ = (mine.subjects[0] != theirs.subjects[0])[:, None]
+            own = mine.beside(theirs).scaled(differ)
+        return (first.pooled_minus(second) if self.pooled else first.minus(second)).beside(own)
 
     def resampled(self, counts: Array) -> tuple[Array, Array]:
         first, first_exists = self.first.resampled(counts)

@@ -50,11 +50,11 @@ class Sandwich:
         covariance, rows = self.covariance, len(self.covariance.rows)
         if estimates.own_designs and not covariance.independent:
             return chunks(len(estimates), 1, 1)
-        if estimates.streams and covariance.maxlags is None:
+        if estimates.streams and covariance.maxlags is None and covariance.dependence.plain:
             rows = min(rows, max(BLOCK_CELLS // (covariance.rank + estimates.width), 2 * covariance.rank))
         if not covariance.independent:
             cells += min(covariance.dependence.n_units * covariance.rank, 2**22 // covariance.rank)
-        if not estimates.shares_residuals:
+        if not (estimates.shares_residuals and covariance.dependence.plain):
             return chunks(len(estimates), cells + rows * estimates.width)
         # A pass costs as much as `rank` estimates do, whatever their number.
         return chunks(len(estimates), max(cells, rows), max(2**20, rows * covariance.rank))

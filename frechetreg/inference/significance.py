@@ -22,6 +22,7 @@ from frechetreg.inference import moderation, reference
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.dependence import Clusters, Independent
 from frechetreg.inference.influence import Estimates, Fits
+from frechetreg.inference.permutation import blocked_pvalue
 from frechetreg.inference.reference import FReference, PairSums
 from frechetreg.inference.resampling import resampling_pvalue, run_batches
 from frechetreg.inference.units import ClusterUnits, RowUnits, satterthwaite
@@ -103,6 +104,10 @@ class Significance(ABC):
 
     def pvalues(self, spans: list[Array], method: str = "analytic", **resampling: Any) -> Array:
         """One for each span; NaN where nothing in it can be tested."""
+        if method != "analytic" and not self.covariance.dependence.plain:
+            raise UnavailableError(
+                f"Resampling cannot follow a {self.covariance.dependence.name} design. Use method='analytic'."
+            )
         spans = list(map(self._testable, spans))
         pvalues = np.full(len(spans), np.nan)
         testable = [position for position, span in enumerate(spans) if span.size]
@@ -115,10 +120,16 @@ class Significance(ABC):
         parts = [slice(start, start + width) for start, width in zip(starts_of(widths), widths, strict=True)]
         pooled = self.covariance.pooled and method == "analytic"
         matches = self.references(self.estimates(np.hstack(spans)), parts, pooled)[0]
-        flips = not pooled and self.covariance.dependence.n_units <= MAX_UNITS
+        dependence = self.covariance.dependence
+        flips = not pooled and dependence.plain and dependence.n_units <= MAX_UNITS
         for position, span, match in zip(testable, spans, matches, strict=True):
             ratio = self.rule.explained(span) / match.mean
-            if method != "analytic":
+            if (
+                method == "permutation"
+                and (block := self.rows.whole("A permutation test")).clusters is not None
+            ):
+                pvalues[position] = blocked_pvalue(self.rule, block, span, 1, **resampling)
+            elif method != "analytic":
                 pvalues[position] = self._resampled(span, ratio, method, **resampling)
             elif flips and not match.noisy and not few_carry(self._shares(span)):
                 pvalues[position] = reference.sign_flip_pvalue(self._form(span, ratio))
@@ -285,7 +296,7 @@ class ClusterSignificance(Significance):
     def _resampled(self, span: Array, ratio: float, method: str, n_resamples: int, seed: Any) -> float:
         if method != "wild":
             raise UnavailableError(
-                "Dependent rows cannot be permuted. Use method='wild', which flips whole units."
+                "A series cannot be permuted. Use method='wild', which flips whole stretches."
             )
         form = self._form(span, ratio)
         signs = seeded(seed).choice([-1.0, 1.0], (n_resamples, len(form)))

@@ -6,6 +6,7 @@ Satterthwaite's, under errors that are independent with one variance.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -161,8 +162,13 @@ class ClusterUnits(Units):
 
     @cached_property
     def corrected(self) -> Scores:  # type: ignore[override]
-        same = self.multipliers is self.hat
-        return self._summed(self._adjusted_hat if same else self.adjusted(self.multipliers))
+        if self.multipliers is self.hat:
+            return self._summed(self._adjusted_hat)
+        # Other influences are scaled up by as much as fitting shrinks their linear part.
+        squares = np.einsum("gmk,gmk->gk", self.hat, self.hat)
+        left = squares - squared_norms(self.hat.mT @ self.basis)
+        seen = left > SATURATED * squares
+        return self.raw.scaled(np.sqrt(np.where(seen, self._expected[0] / np.where(seen, left, 1), 1)).T)
 
     @cached_property
     def _leverages(self) -> Array:
@@ -238,3 +244,32 @@ class ClusterUnits(Units):
         hat = frame.mT @ self.hat
         multipliers = hat if self.multipliers is self.hat else frame.mT @ self.multipliers
         return replace(self, basis=basis, multipliers=multipliers, hat=hat, vectors=frame.mT @ self.vectors)
+
+
+class Totals(Units):
+    """Scores that need no correction, on known degrees of freedom. They are made from `parts`, if any."""
+
+    slack = np.ones(1)
+
+    def __init__(self, scores: Scores, df: float, parts: Sequence[Units] = ()) -> None:
+        self.raw = self.corrected = scores
+        self.df, self._parts = df, parts
+
+    @cached_property
+    def _weights(self) -> Array:
+        """The estimates' squared weights, which put these units on the scale of any others."""
+        return np.sum([units.carriers().total for units in self._parts] or [squared_norms(self.raw.hat)], 0)
+
+    @property
+    def unseen(self) -> Array:
+        return sum((units.unseen for units in self._parts), np.zeros(len(self.raw.hat)))
+
+    def own_directions(self) -> Array:
+        return np.vstack([units.own_directions() for units in self._parts])
+
+    def carriers(self, together: slice | None = None) -> Carriers:
+        total = self._weights if together is None else self._weights[together].sum(keepdims=True)
+        return Carriers(total, total**2 / self.df, [])
+
+    def cross_squares(self) -> float:
+        return float(self._weights @ self._weights / self.df)
