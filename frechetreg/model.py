@@ -127,11 +127,11 @@ class FrechetModel:
         estimator : Estimator or its name
             "auto", "global", "multilabel", "denoised", "spectral", "ridge", "pcr", "friso", "local" or "knn".
         cov_type : str
-            "robust", "cluster" or "HAC", which hold their level in small samples; or the textbook's
-            "HC0" to "HC3", "CR1", "HAC" with `maxlags`, "nonrobust", "bootstrap" or "fixed_weights".
+            "robust", "cluster" or "HAC", which hold their level in small samples; or the textbook's "HC0" to
+            "HC3", "CR1", "survey", "HAC" with `maxlags`, "nonrobust", "bootstrap" or "fixed_weights".
         cov_kwds : dict, optional
-            `groups` for "cluster" and "CR1"; `maxlags` for "HAC"; `groups`, `n_resamples`, `seed` and
-            `n_jobs` for "bootstrap".
+            `groups`, one column or two, for "cluster" and "CR1"; `groups` and `strata` for "survey";
+            `maxlags` for "HAC"; `groups`, `n_resamples`, `seed` and `n_jobs` for "bootstrap".
         cv, groups, gap, seed
             The folds of any tuning, as in `Results.cv_error`, whose defaults the first three become. Clusters
             are the default `groups`, and HAC's lags the default `gap`. `groups` does not cluster the errors.

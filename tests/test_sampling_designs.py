@@ -58,7 +58,7 @@ def test_sampling_units_may_be_numbered_anew_in_each_stratum(survey):
 
 def test_a_stratum_with_one_unit_is_named(survey):
     frame = survey[0].assign(stratum=lambda rows: np.where(rows.psu == 7, "north", "south"))
-    with pytest.raises(fr.InputError, match="'north' has one sampling unit"):
+    with pytest.raises(fr.FrechetError, match="'north' has one sampling unit"):
         fr.frechet_ols("y ~ x", frame).fit(cov_type="survey", cov_kwds={"groups": "psu", "strata": "stratum"})
 
 
