@@ -279,3 +279,29 @@ def test_a_fit_in_memory_does_not_import_dask():
     code = "import sys, frechetreg as fr; fr.frechet_ols('y ~ 1', {'y': [1, 2]}).fit()"
     code += "; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("stored", [pd.DataFrame, cut_frame])
+def test_typical_values_of_every_kind_of_variable(stored):
+    frame = pd.DataFrame(
+        {
+            "y": np.arange(8.0),
+            "x": [1, 2, 3, 4, 5, 6, 7, 12.0],
+            "two": [4, 4, 9, 9, 9, 9, 9, 4.0],
+            "dose": pd.Categorical(["hi", "hi", "mid", "mid", "mid", "lo", "lo", "hi"], ["mid", "lo", "hi"]),
+            "cut": [0, 1, 2, 3, 4, 5, 6, 19],
+            "pair": [np.array([j, -2.0 * j]) for j in range(8)],
+        }
+    )
+    with dask.config.set({"dataframe.convert-string": False}):  # Or the arrays in the cells become text.
+        model = fr.frechet_ols("y ~ x + two + dose + C(cut > 2) + pair", stored(frame))
+        typical = model.data.predictors.typical()
+    assert_same(typical.pop("pair")[0], np.array([3.5, -7]))
+    deviation = (84 / 7) ** 0.5
+    assert typical.pop("x") == pytest.approx([5, 5 - deviation, 5 + deviation])
+    assert typical == {"two": [9, 4], "dose": ["mid", "lo", "hi"], "cut": [5, 0, 6]}
+
+
+def test_a_function_may_give_a_scalar_for_one_row():
+    found, expected = (model.fit() for model in both("y1 ~ I(z.squeeze() * w)"))
+    assert_same(found.predict(FRAME.iloc[:1]), expected.predict(FRAME).iloc[:1])

@@ -1,5 +1,6 @@
 """Array conventions, and the limits that keep memory bounded."""
 
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
@@ -96,6 +97,23 @@ def as_floats(values: Any, what: str) -> Array:
     except (TypeError, ValueError) as error:
         fault = f"must be real numbers in rows of one shape: {error}"
     raise InputTypeError(f"{what} {censoring(array.flat if array.dtype.kind in 'OU' else ()) or fault}")
+
+
+def stack(columns: Sequence[Array], n: int) -> Array:
+    """(n,) and (n, k) arrays side by side, in a new float matrix whose columns are contiguous."""
+    rows = [np.empty((0, n)), *(np.atleast_2d(column.T) for column in columns)]
+    return np.concatenate(rows, out=np.empty((sum(map(len, rows)), n)), casting="unsafe").T
+
+
+def all_finite(array: Array) -> bool:
+    """A quick test that no float is NaN or infinite. Huge values fail it too, so look closer if it fails."""
+    cells = array.ravel("K")
+    return math.isfinite(np.vdot(cells, cells))
+
+
+def any_in_row(flags: Array) -> Array:
+    """(n,) booleans from (n, ...) ones."""
+    return flags if flags.ndim == 1 else np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))
 
 
 def refuse_nonfinite(rows: Array, what: str) -> None:

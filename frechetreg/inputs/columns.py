@@ -1,6 +1,6 @@
 """One variable, whatever container and dtype it came in."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -9,14 +9,14 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array, as_dense, as_floats, is_sparse, refuse_dask
-from frechetreg.exceptions import InputTypeError, listing
+from frechetreg.core.arrays import Array, any_in_row, as_dense, as_floats, is_sparse, refuse_dask, stack
+from frechetreg.exceptions import InputTypeError, listing, refuse_rows
 from frechetreg.inputs.categories import as_typed, from_dictionary
-from frechetreg.inputs.scans import any_in_row, stack
 from frechetreg.inputs.text import not_numbers, tidy_text
 
 Kind = Literal["number", "boolean", "text", "category", "date", "duration", "object"]
 
+UNSEEN = "which the fit did not see"
 _NUMBER_CELLS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -51,9 +51,6 @@ class Column:
     def take(self, rows: Array | None) -> "Column":
         """The rows at these positions; all of them for None."""
         return self if rows is None else replace(self, values=self.values[rows])
-
-    def copy(self) -> "Column":
-        return replace(self, values=self.values.copy())
 
     def missing(self) -> Array:
         """(n,) booleans."""
@@ -117,6 +114,18 @@ class Column:
             levels = pd.Index(numbers.astype(np.int64) if is_whole else numbers)
         return codes, levels
 
+    def positions_among(
+        self, levels: Iterable[Any], fault: str = UNSEEN, remedy: str = "Use one of"
+    ) -> Array:
+        """(n,) each value's position in `levels`, -1 where missing. Any other value is refused."""
+        codes, seen = self.factorize()
+        known = {level: position for position, level in enumerate(levels)}
+        found = np.array([*(known.get(level, -1) for level in seen.tolist()), -1])
+        if (unseen := found[:-1] < 0).any():
+            problem = f"{self.name} has the level {listing(seen[unseen])}, {fault},"
+            refuse_rows((codes >= 0) & unseen[codes], problem, f"{remedy} {listing(known, 10)}.")
+        return found[codes]
+
     def unit_note(self) -> tuple[str, ...]:
         """What a summary should say of this column's unit."""
         origin = {"date": " since 1970-01-01", "duration": ""}.get(self.kind)
@@ -124,7 +133,7 @@ class Column:
 
     def _describe_cells(self) -> str:
         cells = self.values[~self.missing()]
-        if all(map(_is_sequence, cells)):
+        if all(isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) for cell in cells):
             sizes = sorted({np.shape(cell)[0] if is_sparse(cell) else len(cell) for cell in cells})
             if len(sizes) == 1:
                 return f"The cells of {self.name!r} hold text or ragged rows. Give real numbers of one shape."
@@ -142,18 +151,20 @@ Columns = Mapping[str, Column]
 
 def as_column(values: Any, name: str) -> Column:
     """Read a pandas, polars, Arrow, NumPy or sparse container, or a list, with one entry a row."""
-    if isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype):
+    if isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype | pd.SparseDtype):
         values = values.to_numpy()
     if isinstance(values, np.ndarray):
         return _from_numpy(values, name)
     if isinstance(values, pd.Series):
         return _from_pandas(values, name)
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
-        return _from_pandas(pd.Series(values, copy=False), name)
+        return as_column(pd.Series(values, copy=False), name)
     if isinstance(values, list | tuple | range):
         return _from_cells(np.fromiter(values, dtype=object, count=len(values)), name)
     if isinstance(values, pd.DataFrame):
-        return _from_frame(values, name)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(values.dtypes)):
+            return Column(name, "number", values.to_numpy(dtype=float), list(values.columns))
+        return _side_by_side(name, list(values.items()), len(values))
     if is_arrow_array(values):
         return _from_arrow(values, name)
     refuse_dask(values, repr(name))
@@ -190,11 +201,8 @@ def as_cells(values: Any, name: str) -> Column:
 
 def _unnested(cell: Any) -> Any:
     """Parquet gives a matrix back as an array of its rows."""
-    if (
-        isinstance(cell, np.ndarray)
-        and cell.dtype == object
-        and isinstance(next(cell.flat, None), np.ndarray)
-    ):
+    holds_objects = isinstance(cell, np.ndarray) and cell.dtype == object
+    if holds_objects and isinstance(next(cell.flat, None), np.ndarray):
         with suppress(ValueError):
             return as_dense(cell, "A cell")
     return cell
@@ -224,8 +232,6 @@ def _from_numpy(array: Array, name: str) -> Column:
 
 def _from_pandas(series: pd.Series, name: str) -> Column:
     dtype = series.dtype
-    if isinstance(dtype, np.dtype | pd.SparseDtype):
-        return _from_numpy(series.to_numpy(), name)
     if isinstance(dtype, pd.CategoricalDtype):
         values = series.array
         if dtype.categories.inferred_type == "string":
@@ -251,12 +257,6 @@ def _from_arrow(array: Any, name: str) -> Column:
     if hasattr(array.type, "index_type"):
         return as_column(from_dictionary(array, name), name)
     return as_column(array.to_pandas(integer_object_nulls=True), name)
-
-
-def _from_frame(frame: pd.DataFrame, name: str) -> Column:
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
-        return Column(name, "number", frame.to_numpy(dtype=float), list(frame.columns))
-    return _side_by_side(name, list(frame.items()), len(frame))
 
 
 def _side_by_side(name: str, columns: list[tuple[Hashable, Any]], n: int) -> Column:
@@ -335,15 +335,9 @@ def _shared_labels(cells: Array) -> list[Hashable] | None:
     if not len(cells) or not all(isinstance(cell, pd.Series | pd.DataFrame) for cell in cells):
         return None
     labels = cells[0].axes[-1]
-    if all(cell.axes[-1].equals(labels) for cell in cells):
+    others = [cell.axes[-1] for cell in cells if not cell.axes[-1].equals(labels)]
+    if not others:
         return list(labels)
-    is_reordered = any(
-        not cell.axes[-1].equals(labels) and set(cell.axes[-1]) == set(labels) for cell in cells
-    )
-    if is_reordered or labels.inferred_type == "string":
+    if labels.inferred_type == "string" or any(set(other) == set(labels) for other in others):
         raise InputTypeError("The cells have other labels, or different orders of them. Reindex them alike.")
     return None
-
-
-def _is_sequence(cell: Any) -> bool:
-    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array
+from frechetreg.core.arrays import Array, all_finite, any_in_row
 from frechetreg.core.rows import Block
 from frechetreg.exceptions import InputError, RowError, check_choice, listing
 from frechetreg.inputs.columns import Column, Columns
-from frechetreg.inputs.scans import all_finite, any_in_row
 
 
 class NothingLeft(InputError):
@@ -77,12 +76,7 @@ class Selection:
 
     def require(self, columns: Sequence[Column]) -> None:
         """Strike off rows where any of these is missing, and refuse infinities in the rest."""
-        floats: list[Column] = []
-        doubtful: list[Column] = []
-        for column in columns:
-            (floats if column.is_float else doubtful).append(column)
-        if not all_finite([column.values for column in floats]):
-            doubtful += [part for column in floats for part in _nonfinite_parts(column)]
+        doubtful = [part for column in columns for part in _doubtful_parts(column)]
         for column in doubtful:
             absent, cause = column.missing(), f"{column.name!r} is missing"
             if self.missing == "raise":
@@ -118,9 +112,9 @@ class Selection:
             raise error.relabel(self.labels, self.unit) from None
 
 
-def _nonfinite_parts(column: Column) -> list[Column]:
-    """The column, or each of its named columns, that may hold NaN or infinity."""
-    if all_finite([column.values]):
+def _doubtful_parts(column: Column) -> list[Column]:
+    """The column, or each of its named columns, that may be missing or infinite somewhere."""
+    if column.is_float and all_finite(column.values):
         return []
     if column.labels is None or column.values.ndim != 2:
         return [column]

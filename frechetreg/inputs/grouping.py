@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from frechetreg.core.arrays import Array, is_dask
+from frechetreg.core.arrays import Array, any_in_row, is_dask
 from frechetreg.core.readings import Groups
 from frechetreg.exceptions import InputError, RowError
 from frechetreg.inputs.columns import Column
-from frechetreg.inputs.scans import any_in_row
-from frechetreg.inputs.tables import Table, length
+from frechetreg.inputs.tables import DataTable, length
 
 MAX_LIKELY_KEYS = 8
 
@@ -108,7 +107,7 @@ def gather(readings: Array, codes: Array, count: int, usable: Array | None = Non
     return Groups(gathered, np.diff(table.indptr).astype(np.intp))
 
 
-def split_keys(by: Any, table: Table, n: int | None) -> list[Any]:
+def split_keys(by: Any, table: DataTable, n: int | None) -> list[Any]:
     """The names or arrays in `by`, for data of n rows if that is known. A list of labels is one array."""
     if by is None:
         return []

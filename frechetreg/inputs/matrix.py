@@ -1,20 +1,18 @@
 """New data for a model that was given a matrix of predictors."""
 
-import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array
+from frechetreg.core.arrays import Array, stack
 from frechetreg.exceptions import InputError, listing, warn
 from frechetreg.inputs.categories import as_typed
 from frechetreg.inputs.columns import Column, Columns, as_column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.model_data import Predictors, Term
-from frechetreg.inputs.scans import stack
-from frechetreg.inputs.tables import Table, is_mapping, is_records, length, new_table
+from frechetreg.inputs.tables import DataTable, is_mapping, is_records, length, new_table
 
 
 class MatrixPredictors(Predictors):
@@ -29,12 +27,6 @@ class MatrixPredictors(Predictors):
 
     def __init__(self, exog: Array, given: list[str] | None, constant: tuple[int, float] | None) -> None:
         self._exog, self._given, self.constant = exog, given, constant
-        self._is_shrunken = False
-
-    def for_shrinkage(self) -> "MatrixPredictors":
-        predictors = copy.copy(self)
-        predictors._is_shrunken = True
-        return predictors
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
@@ -48,14 +40,11 @@ class MatrixPredictors(Predictors):
         return [Term(name, (j,), frozenset([name])) for j, name in enumerate(self.names)]
 
     @property
-    def variables(self) -> Columns:
+    def variables(self) -> Columns:  # type: ignore[override]
         return self.variables_in(self._exog)
 
     def variables_in(self, exog: Array) -> Columns:
         return {name: Column(name, "number", exog[:, j]) for j, name in enumerate(self.names)}
-
-    def _variable(self, table: Table, name: str) -> Column:
-        return table.column(name)
 
     def _coded(self, variables: Columns, n: int) -> Array:
         return stack([variables[name].numbers() for name in self.names], n)
@@ -105,7 +94,7 @@ class MatrixPredictors(Predictors):
         with_constant = constant and len(matrix) == m + 1 and matrix[constant[0]] == constant[1]
         return (matrix[None] if m > 1 or (with_constant and index is None) else matrix[:, None]), index
 
-    def _by_name(self, table: Table) -> tuple[Array, pd.Index]:
+    def _by_name(self, table: DataTable) -> tuple[Array, pd.Index]:
         """Columns by the fit's names, or by position if the fit was given none and these are not x1, x2."""
         names = self.names
         if self._given is None and names and not any(name in table for name in names):

@@ -1,5 +1,6 @@
 """What a model holds once its input has been read, whether from a formula or from arrays."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from frechetreg.core.rows import Block, Rows
 from frechetreg.exceptions import InputError, check_choice, refuse_rows
 from frechetreg.fitting.sample import Term
 from frechetreg.inputs.columns import Column, Columns
-from frechetreg.inputs.tables import Table
+from frechetreg.inputs.tables import DataTable
 from frechetreg.inputs.typical import typical_values
 from frechetreg.spaces import Space
 
@@ -26,19 +27,17 @@ class Predictors(ABC):
     #: A name for each of the m columns, the intercept left out.
     names: list[str]
     terms: list[Term]
+    #: The training values from which the design was made.
+    variables: Columns
     #: Variables that the design reads as categories, and those from which its code makes categories.
     as_levels = as_observed = frozenset[str]()
     #: On Dask, the model's rows, whose partitions hold the variables. `variables` is then only a sample.
     partitioned: Any = None
+    _is_shrunken = False
 
-    @property
-    @abstractmethod
-    def variables(self) -> Columns:
-        """The training values from which the design was made."""
-
-    @abstractmethod
-    def _variable(self, table: Table, name: str) -> Column:
+    def _variable(self, table: DataTable, name: str) -> Column:
         """A variable of new data, as the kind of thing that it was in training."""
+        return table.column(name)
 
     @abstractmethod
     def _coded(self, variables: Columns, n: int) -> Array:
@@ -77,7 +76,7 @@ class Predictors(ABC):
         for name, value in values.items():
             check_choice("variable", name, variables)
             new = value(variables[name].for_code()) if callable(value) else [value]
-            column = self._variable(Table({name: new}), name)
+            column = self._variable(DataTable({name: new}), name)
             changed[name] = column if callable(value) else column.take(np.zeros(n, dtype=int))
             if len(changed[name]) != n:
                 raise InputError(f"The function for {name!r} must give one value for each of its {n:,} rows.")
@@ -89,7 +88,9 @@ class Predictors(ABC):
 
     def for_shrinkage(self) -> "Predictors":
         """For a fit that gives a constant column no effect, and so can predict where that column differs."""
-        return self
+        predictors = copy.copy(self)
+        predictors._is_shrunken = True
+        return predictors
 
     def frame(self, rows: list[dict[str, Any]]) -> Any:
         """Values of the variables in a form that `transform` takes."""
@@ -130,7 +131,7 @@ class ModelData:
     index: pd.Index | None
     response: str
     n_dropped: int
-    align: Callable[[Any, str], Array]
+    align: Callable[[Any, str], Any]
     groups: Grouped | None = None
     notes: tuple[str, ...] = ()
     in_order: bool = True

@@ -14,12 +14,8 @@ from frechetreg.inputs.complete import Selection, check_distinct
 from frechetreg.inputs.matrix import MatrixPredictors
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.responses import as_objects, encode, read_parts
-from frechetreg.inputs.tables import Table, is_mapping, length, shared_index
+from frechetreg.inputs.tables import DataTable, is_mapping, length, shared_index
 from frechetreg.spaces import Space
-
-
-def _frame(table: Table) -> pd.DataFrame:
-    return pd.DataFrame({name: table.column(name).numbers() for name in table.keys}, index=table.labels)
 
 
 def read_arrays(
@@ -33,8 +29,9 @@ def read_arrays(
         raise InputTypeError(f"{space!r} needs endog as a tuple of {space.n_parts} parts, one row each.")
     index, name = None, _name(endog)
     for part in _leaves(endog, space):
-        refuse_sideways("endog", part, length(exog), _index(exog))
-        refuse_sideways("exog", exog, length(part), _index(part))
+        for what, values, other in (("endog", part, exog), ("exog", exog, part)):
+            own = other.index if isinstance(other, pd.Series | pd.DataFrame) else None
+            refuse_sideways(what, values, length(other), own)
         index = shared_index(index, part, "endog")
     index = shared_index(index, exog, "exog")
     response = None if space.n_parts else (as_column if space.numeric else as_cells)(endog, name or "endog")
@@ -45,7 +42,7 @@ def read_arrays(
 
     selection = Selection(n, index, missing)
     if weights is not None:
-        selection.weigh(Alignment(n, index).read(weights, "weights"))
+        selection.weigh(Alignment(selection).read(weights, "weights"))
     selection.require([design])
     if response is None:
         sized, entries = read_parts(space, tuple(endog), "endog", selection)
@@ -68,7 +65,7 @@ def read_arrays(
         index=None if index is None else selection.labels,
         response=name or "y",
         n_dropped=n - selection.n_kept,
-        align=Alignment(n, index, None, selection.kept),
+        align=Alignment(selection),
         notes=notes,
     )
 
@@ -86,10 +83,6 @@ def _name(values: Any) -> str:
     return "" if name is None else str(name)
 
 
-def _index(values: Any) -> pd.Index | None:
-    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
-
-
 def _count(parts: Any) -> int:
     first = parts[0]
     return _count(first) if isinstance(first, tuple) and first and length(first[0]) else length(first) or 0
@@ -100,7 +93,8 @@ def _read_exog(exog: Any, n: int) -> tuple[Column, tuple[str, ...]]:
     if exog is None:
         return Column("exog", "number", np.empty((n, 0))), notes
     if is_mapping(exog):
-        exog = _frame(Table(exog, "exog"))
+        table = DataTable(exog, "exog")
+        exog = pd.DataFrame({name: table.column(name).numbers() for name in table.keys})
     column = as_column(exog, _name(exog) or "exog")
     if column.values.ndim == 1:
         notes = column.unit_note()
@@ -118,15 +112,9 @@ def _read_exog(exog: Any, n: int) -> tuple[Column, tuple[str, ...]]:
 
 def _without_constant(exog: Array) -> tuple[Array, tuple[int, float] | None]:
     """A copy without the first column of ones, or else of another constant; its position and value."""
-    first = exog[0]
-    candidates = (first == exog[-1]).nonzero()[0].tolist()
+    first, some = exog[0], exog[:: len(exog) // 64 + 1]
+    candidates = np.flatnonzero((some == first).all(axis=0) & (first != 0)).tolist()
     for j in sorted(candidates, key=lambda j: first[j] != 1):
-        if (
-            first[j]
-            and (exog[:: len(exog) // 64 + 1, j] == first[j]).all()
-            and (exog[:, j] == first[j]).all()
-        ):
-            rest = np.empty_like(exog, shape=(len(exog), exog.shape[1] - 1))
-            rest[:, :j], rest[:, j:] = exog[:, :j], exog[:, j + 1 :]
-            return rest, (j, float(first[j]))
+        if (exog[:, j] == first[j]).all():
+            return np.delete(exog, j, axis=1), (j, float(first[j]))
     return exog.copy(order="K"), None

@@ -4,13 +4,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from frechetreg.core.arrays import Array, check_size
+from frechetreg.core.arrays import Array, check_size, stack
 from frechetreg.exceptions import InputError, InputTypeError
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection, check_distinct
-from frechetreg.inputs.scans import stack
 from frechetreg.inputs.text import check_categories
 from frechetreg.spaces import Space
 
@@ -28,18 +26,15 @@ def join(columns: list[Column], name: str) -> Column:
     elif any(array.ndim > 2 for array in arrays):
         raise InputError(f"The response {name!r} joins matrices to other columns. Give the matrices alone.")
     else:
-        labels = [label for column in columns for label in _labels(column)]
+        labels: list[Hashable] = []
+        for column, array in zip(columns, arrays, strict=True):
+            own = [f"{column.name}[{j}]" for j in range(array.shape[1])] if array.ndim > 1 else [column.name]
+            labels += column.labels or own
         matrix = arrays[0][:, None] if len(arrays) == 1 else stack(arrays, len(arrays[0]))
         joined = Column(name, "number", matrix, labels)
     if joined.labels:
         check_distinct(joined.labels, "The response")
     return joined
-
-
-def _labels(column: Column) -> Sequence[Hashable]:
-    if column.values.ndim == 1:
-        return column.labels or [column.name]
-    return column.labels or [f"{column.name}[{j}]" for j in range(column.values.shape[1])]
 
 
 def indicators(column: Column, selection: Selection) -> Column:
@@ -93,13 +88,6 @@ def read_parts(space: Space, parts: tuple[Any, ...], name: str, selection: Selec
         raise InputError(f"{name!r} has {len(entries):,} rows for {selection.n:,}. Give one for each row.")
     selection.require([Column(name, "number", entries)])
     return sized, entries
-
-
-def as_part(objects: Any, labels: Names) -> Any:
-    """One entry of a tuple response, with its names if it has any."""
-    if labels is None or objects.ndim != 2:
-        return objects
-    return pd.DataFrame(objects, columns=list(labels), copy=False)
 
 
 def encode(space: Space, entries: Array, selection: Selection) -> Array:

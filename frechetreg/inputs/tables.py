@@ -14,11 +14,10 @@ from frechetreg.core.arrays import is_dask, is_sparse, refuse_dask
 from frechetreg.exceptions import InputError, InputTypeError, listing
 from frechetreg.inputs.columns import Column, as_column, is_arrow_array
 
-#: Past this many rows, copying a frame's measurements would slow a fit.
 LONG_FRAME = 20_000
 
 
-class Table:
+class DataTable:
     """Named columns of one length.
 
     Attributes
@@ -52,6 +51,8 @@ class Table:
         self._repeated = {name for name, count in counts.items() if count > 1}
 
     def _from_mapping(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Single values are repeated. Indexing by () takes one out of an array with no axes."""
+        data = {key: value[()] if isinstance(value, np.ndarray) else value for key, value in data.items()}
         sizes = {key: size for key, value in data.items() if (size := length(value)) is not None}
         self.n = max(sizes.values(), default=1)
         for key, size in sizes.items():
@@ -61,7 +62,7 @@ class Table:
                     "Give columns of one length, or single values."
                 )
             self.index = shared_index(self.index, data[key], repr(key))
-        return {key: value if key in sizes else [_item(value)] * self.n for key, value in data.items()}
+        return {key: value if key in sizes else [value] * self.n for key, value in data.items()}
 
     @property
     def labels(self) -> pd.Index:
@@ -96,8 +97,11 @@ class Table:
             hint = f"Its columns are {listing(self.keys, 10)}."
         return f"{self.what} has no column {name!r}. {hint}"
 
-    def snapshot(self) -> "Table":
-        """A table whose labels, such as clusters, later edits to the caller's data do not reach."""
+    def snapshot(self) -> "DataTable":
+        """A copy, so that later edits to the caller's data do not reach the clusters that a fit may name.
+
+        A long frame's measurements are shared instead, as a copy would double its memory.
+        """
         table = copy.copy(self)
         is_dict = isinstance(self._data, dict)
         if is_dict or self.n > LONG_FRAME:
@@ -113,8 +117,7 @@ class Table:
     def check_paired(self, values: Any, what: str) -> None:
         """Refuse a Series or frame from outside whose index is not these rows', or the column of its name."""
         key = values.index.name if isinstance(values, pd.Series | pd.DataFrame) else None
-        is_keyed = key is not None and name_of(key) in self.keys and self.labels.name != key
-        if is_keyed:
+        if key is not None and name_of(key) in self.keys and self.labels.name != key:
             shared_index(pd.Index(np.asarray(self.raw(str(key)))), values, what)
         else:
             self._paired = shared_index(self._paired, values, what)
@@ -138,16 +141,16 @@ def name_of(label: Hashable) -> str:
     return str(label).strip() or str(label)
 
 
-def new_table(new: Any, variables: list[str]) -> Table:
+def new_table(new: Any, variables: list[str]) -> DataTable:
     """Rows to predict at. A Series is one row; it or an array can hold a model's only variable."""
     if isinstance(new, pd.Series):
         if len(variables) == 1 and variables[0] not in map(str, new.index[:10_000]):
             if isinstance(new.name, str) and new.name != variables[0]:
                 raise InputError(f"The Series is named {new.name!r}. Give values of {variables[0]!r}.")
-            return Table({variables[0]: new}, "The new data")
+            return DataTable({variables[0]: new}, "The new data")
         if new.index.has_duplicates:
             raise InputError("The Series has repeated labels. Give one value for each variable.")
-        table = Table({key: [value] for key, value in new.items()}, "The new data")
+        table = DataTable({key: [value] for key, value in new.items()}, "The new data")
         table.index = pd.Index([0 if new.name is None else new.name])
         return table
     if is_records(new):
@@ -156,7 +159,7 @@ def new_table(new: Any, variables: list[str]) -> Table:
         new = new.to_frame()
     elif len(variables) == 1 and not (hasattr(new, "columns") or is_mapping(new)):
         new = new if getattr(getattr(new, "dtype", None), "names", None) else {variables[0]: new}
-    return Table(new, "The new data")
+    return DataTable(new, "The new data")
 
 
 def is_name(value: Any) -> bool:
@@ -196,7 +199,3 @@ def shared_index(index: pd.Index | None, values: Any, what: str) -> pd.Index | N
             ".to_numpy()."
         )
     return index
-
-
-def _item(value: Any) -> Any:
-    return value[()] if isinstance(value, np.ndarray) else value

@@ -102,8 +102,3 @@ def not_numbers(name: str, values: pd.Categorical) -> str:
         f"position {listing(rows[:3])}. Convert numbers with pd.to_numeric. Categories can be predictors in "
         "a formula, as C(...), or a response with space='labels'."
     )
-
-
-def quoted(name: str) -> str:
-    """A column's name as a formula spells it."""
-    return name if name.isidentifier() else f"`{name}`"

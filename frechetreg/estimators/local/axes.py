@@ -93,21 +93,16 @@ class Axis:
         distances = reduce(np.minimum, runs)
         return cls(transform, knots, np.maximum(distances - SPARSE * np.median(distances), 0) / 2)
 
-    def positions(self, values: Array) -> Array:
-        return self.transform(values) if self.transform else values
-
-    def floor(self, positions: Array) -> Array:
-        """Interpolated between rows, so that a gap between dense rows is not bridged."""
-        return np.interp(positions, self.knots, self.floors)
-
 
 def positions_on(axes: tuple[Axis, ...], exog: Array) -> Array:
     """(k, m) predictors on their axes' scales; as they are if there are no axes."""
     if not any(axis.transform for axis in axes):
         return exog
-    return np.column_stack([axis.positions(column) for axis, column in zip(axes, exog.T, strict=True)])
+    pairs = zip(axes, exog.T, strict=True)
+    return np.column_stack([axis.transform(column) if axis.transform else column for axis, column in pairs])
 
 
 def floors_on(axes: tuple[Axis, ...], positions: Array) -> Array:
-    """(k, m) the kernel's least standard deviations."""
-    return np.column_stack([axis.floor(column) for axis, column in zip(axes, positions.T, strict=True)])
+    """(k, m) the kernel's least standard deviations, which do not bridge a gap between dense rows."""
+    pairs = zip(axes, positions.T, strict=True)
+    return np.column_stack([np.interp(column, axis.knots, axis.floors) for axis, column in pairs])

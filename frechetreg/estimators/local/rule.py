@@ -25,7 +25,7 @@ MANY_QUERIES = 200
 
 
 @dataclass(frozen=True)
-class Windows:
+class KernelWindows:
     """A weighted polynomial regression centred on each of k queries.
 
     Attributes
@@ -136,7 +136,7 @@ class LocalRule(WeightRule):
                 widths[:, column] /= axis.transform.slope(queries[:, column])
         return widths
 
-    def windows(self, queries: Array, counts: Array | None = None) -> Windows:
+    def windows(self, queries: Array, counts: Array | None = None) -> KernelWindows:
         """For (k, m) queries, with each row taken `counts` (k, n) times."""
         m = len(self.bandwidth)
         terms = np.empty((len(queries), self.n_terms, len(self.training)))
@@ -155,14 +155,14 @@ class LocalRule(WeightRule):
         near = within & (mass.max(axis=1) > self.kernel.floor)
         if self.training.weights is not None:
             mass *= self.training.weights / self.training.weights.max()
-        return Windows(terms, mass, near)
+        return KernelWindows(terms, mass, near)
 
     def parts(self, count: int) -> list[slice]:
         """Slices of `count` queries whose windows fit in memory."""
         cells = len(self.training) * self.n_terms
         return chunks(count, cells, max(CACHE_CELLS, min(MIN_QUERIES * cells, 32 * CACHE_CELLS)))
 
-    def scan(self, queries: Array) -> Iterator[tuple[slice, Windows]]:
+    def scan(self, queries: Array) -> Iterator[tuple[slice, KernelWindows]]:
         """The windows of any number of queries, a few at a time."""
         parts = self.parts(len(queries))
         for part in progress(parts, "Smoothing") if len(parts) > 100 else parts:

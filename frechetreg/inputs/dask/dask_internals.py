@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import dask
+import dask.dataframe as dd
 
 from frechetreg.exceptions import UnavailableError
 
@@ -27,7 +28,9 @@ def without_rows(frame: Any) -> Any:
 
 
 def are_co_aligned(first: Any, second: Any) -> bool:
-    """Whether two frames or Series derive from one, partition by partition."""
+    """Whether both are frames or Series that derive from one, partition by partition."""
+    if not all(isinstance(each, dd.DataFrame | dd.Series) for each in (first, second)):
+        return False
     with _relying_on("how it tells that frames share their partitions"):
         from dask.dataframe.dask_expr._expr import are_co_aligned
 

@@ -11,9 +11,8 @@ import pandas as pd
 
 from frechetreg.exceptions import InputTypeError, RowError
 from frechetreg.inputs.dask.dask_internals import without_rows
-from frechetreg.inputs.dask.failures import needs_memory
 from frechetreg.inputs.dask.partitions import Partitions, each_partition, pieces, same
-from frechetreg.inputs.dask.tasks import call, ship
+from frechetreg.inputs.dask.tasks import call, needs_memory, ship
 
 
 def collect(tasks: list[Any], example: Any, sizes: Sequence[float], in_place: Any = None) -> Any:
@@ -37,13 +36,6 @@ def collect(tasks: list[Any], example: Any, sizes: Sequence[float], in_place: An
         raise needs_memory("A prediction whose objects are not numbers")
     shapes = [(size, *example.shape[1:]) for size in sizes]
     return da.concatenate([da.from_delayed(*each, example.dtype) for each in zip(tasks, shapes, strict=True)])
-
-
-def emptied(answer: Any) -> Any:
-    """An answer of the same form for no rows."""
-    if isinstance(answer, tuple):
-        return getattr(answer, "_make", tuple)(map(emptied, answer))
-    return getattr(answer, "iloc", answer)[:0]
 
 
 def predict_lazily(predict: Callable[[Any], Any], new: Any) -> Any:

@@ -1,26 +1,34 @@
 """Long data in a Dask frame. Each partition is condensed to a few rows a group; the readings stay behind."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array
-from frechetreg.inputs.complete import NothingLeft
-from frechetreg.inputs.dask.failures import check_any_left
-from frechetreg.inputs.dask.groups import PartitionedGroups
+from frechetreg.core.arrays import Array, starts_of
+from frechetreg.core.readings import Groups
+from frechetreg.core.rows import each_array
+from frechetreg.exceptions import RowError
+from frechetreg.inputs.alignment import Alignment
+from frechetreg.inputs.complete import NothingLeft, Selection
 from frechetreg.inputs.dask.partitions import Part, Partitions, join_parts, take_rows
+from frechetreg.inputs.dask.tasks import call, check_any_left, raise_together, ship
 from frechetreg.inputs.dask.transforms import Pending, evaluate_all, survey_and_learn
 from frechetreg.inputs.formula.expressions import Expression
 from frechetreg.inputs.formula.reader import Cases
+from frechetreg.inputs.grouping import gather
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.tables import is_name
 from frechetreg.spaces import Space
 
+#: Reads a partition.
 Opener = Callable[[Part], Cases]
+#: A task takes consecutive groups with about this many numbers in all, or one larger group.
+BATCH_CELLS = 2**21
 
 
 class Condensed(NamedTuple):
@@ -55,9 +63,9 @@ def read_long(partitions: Partitions, open_: Opener, operands: list[Expression],
         own[answer.codes] = codes
         sizes[own[:-1]] += answer.sizes
         members[position] = np.where(answer.sizes > 0, own[:-1], -1)
-    readings = PartitionedGroups(partitions, open_, members, sizes, some.values.shape[1])
+    readings = PartitionedReadings(partitions, open_, members, sizes, some.values.shape[1])
     data = cases.model_data_by_group(space, readings, some.labels, grouping, sum(partitions.sizes))
-    return replace(data, align=partial(_align, partitions, open_, cases.selection.kept))
+    return replace(data, align=partial(_align, partitions, open_, cases.selection))
 
 
 def _condense(open_: Opener, arguments: dict[str, Any], part: Part) -> Condensed | Pending:
@@ -88,10 +96,65 @@ def _condense(open_: Opener, arguments: dict[str, Any], part: Part) -> Condensed
     return Condensed(take_rows(part, rows), grouping.codes[rows], sizes, failure)
 
 
-def _align(partitions: Partitions, open_: Opener, kept: Array | None, values: Any, what: str) -> Array:
+def _align(partitions: Partitions, open_: Opener, kept: Selection, values: Any, what: str) -> Array:
     name = values if is_name(values) else None
     answers = partitions.including(what, values).survey(partial(_condense, open_, {what: name}))
     condensed = join_parts([answer.rows for answer in answers if answer])
     cases = open_(condensed)
     cases.readings()
-    return replace(cases.align, kept=kept, grouping=cases.grouping())(condensed.get(what, name), what)
+    return Alignment(kept, cases.names.table, cases.grouping())(condensed.get(what, name), what)
+
+
+@dataclass(frozen=True)
+class PartitionedReadings:
+    """The readings of G groups, which stay in their partitions and meet only inside a task.
+
+    Attributes
+    ----------
+    members : for a partition, the position among all G of each of its groups, or -1 if it isn't wanted
+    sizes, width : (G,) readings in each group, and numbers in each reading
+    """
+
+    partitions: Partitions
+    open: Opener
+    members: dict[int, Array]
+    sizes: Array
+    width: int
+
+    def select(self, keep: Array) -> "PartitionedReadings":
+        moved = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)
+        members = {position: moved[own] for position, own in self.members.items()}
+        return replace(self, members=members, sizes=self.sizes[keep])
+
+    def by_group(self, function: Callable[[Groups], Any]) -> Any:
+        firsts = np.unique(starts_of(self.sizes) * self.width // BATCH_CELLS, return_index=True)[1]
+        open_ = self.open
+
+        def split(part: Part, members: Array) -> list[tuple[Array, Array, Array]]:
+            """For each batch, which of its groups are here, their sizes and their readings."""
+            cases = open_(part)
+            readings, grouping = cases.readings().values, cases.grouping()
+            present, ranks = np.unique(members, return_inverse=True)
+            here = gather(readings, np.append(ranks, 0)[grouping.codes], len(present), grouping.usable)
+            cuts = np.searchsorted(present, firsts)
+            runs = map(np.copy, np.split(here.readings, np.append(0, here.sizes.cumsum())[cuts]))
+            # Before the first cut come the groups that are not wanted.
+            return list(zip(np.split(present, cuts), np.split(here.sizes, cuts), runs, strict=True))[1:]
+
+        def finish(*pieces: tuple[Array, Array, Array]) -> Any:
+            present, sizes, readings = map(np.concatenate, zip(*pieces, strict=True))
+            codes = np.repeat(present - present.min(), sizes)
+            try:
+                return function(gather(readings, codes, codes.max() + 1))
+            except RowError as error:
+                return error.with_traceback(None)
+
+        wanted = {position: (own,) for position, own in self.members.items() if (own >= 0).any()}
+        batches: list[list[Any]] = [[] for _ in firsts]
+        for task, (own,) in zip(self.partitions.tasks(split, wanted), wanted.values(), strict=True):
+            for batch in np.unique(np.searchsorted(firsts, own[own >= 0], "right") - 1).tolist():
+                batches[batch].append(task[batch])
+        shipped = ship(finish)
+        answers = dask.compute(*(call(shipped, *pieces) for pieces in batches))
+        raise_together(answers, firsts.tolist())
+        return each_array(lambda *arrays: np.concatenate(arrays), *answers)

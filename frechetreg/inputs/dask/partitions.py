@@ -14,17 +14,18 @@ from dask.delayed import Delayed, delayed
 
 from frechetreg.core.arrays import is_dask, starts_of
 from frechetreg.exceptions import InputError, InputTypeError, RowError
-from frechetreg.inputs.alignment import Alignment
+from frechetreg.inputs.alignment import named_column
 from frechetreg.inputs.categories import united
 from frechetreg.inputs.columns import as_column
 from frechetreg.inputs.complete import NothingLeft
 from frechetreg.inputs.dask.dask_internals import are_co_aligned, without_rows
-from frechetreg.inputs.dask.failures import check_any_left, raise_together, shortened
-from frechetreg.inputs.dask.tasks import StaysBehind, apply, call, ship
-from frechetreg.inputs.tables import Table, is_name, length, name_of
+from frechetreg.inputs.dask.tasks import StaysBehind, call, check_any_left, raise_together, ship
+from frechetreg.inputs.tables import DataTable, is_name, length, name_of
 
 #: One partition of each input, in memory.
 Part = dict[str, Any]
+#: A partition reports the labels of this many invalid rows, and counts the rest.
+MAX_NAMED_ROWS = 10_000
 
 
 class Partitions(StaysBehind):
@@ -47,16 +48,16 @@ class Partitions(StaysBehind):
         self.inputs = {key: _private(own, key) for key, own in given if own is not None and key not in names}
         self._frame, self._columns, empty = self.inputs.get("data"), columns, None
         if self._frame is not None and columns is not None:
-            empty, self._columns = Table(without_rows(self._frame)), [*columns, *names.values()]
+            empty, self._columns = DataTable(without_rows(self._frame)), [*columns, *names.values()]
             used = set(map(name_of, self._columns))
             self.inputs["data"] = self._frame[[key for name, key in empty.keys.items() if name in used]]
         for what, name in names.items():
-            Alignment(0, None, empty).read(name, what.partition("[")[0])  # Raises if it is not a column.
+            named_column(empty, name, what.partition("[")[0])  # Raises if it is not a column.
         self.labelled = index_of(self.inputs) is not None
         self.sizes: list[int] = []
         name, leader = next(item for item in self.inputs.items() if is_dask(item[1]))
         # What derives from one frame is computed with it, since a shuffle may order rows anew each time.
-        self._together = together = {k: v for k, v in self.inputs.items() if _share_rows(leader, v)}
+        self._together = together = {k: v for k, v in self.inputs.items() if are_co_aligned(leader, v)}
         if len(together) > 1:
             self._parts = each_partition(_bundle, *together.values(), names=list(together)).to_delayed()
         else:
@@ -66,9 +67,7 @@ class Partitions(StaysBehind):
             sizes = _sizes(leader, self._parts)
             for key in others:
                 cut = _cut(self.inputs[key], sizes, key)
-                self._parts = [
-                    delayed(_added)(part, key, own) for part, own in zip(self._parts, cut, strict=True)
-                ]
+                self._parts = [part | {key: own} for part, own in zip(self._parts, cut, strict=True)]
 
     def including(self, what: str, values: Any) -> "Partitions":
         """With one more argument, such as clusters."""
@@ -93,16 +92,17 @@ class Partitions(StaysBehind):
         frames = {name: each_partition(same, own, meta=without_rows(own)) for name, own in together.items()}
         order = list(self.inputs)
         if others:
-            frames["ends"] = each_partition(_ones, next(iter(frames.values())), meta=(None, int)).cumsum()
+            first = next(iter(frames.values()))
+            frames["ends"] = each_partition(lambda f: pd.Series(1, f.index), first, meta=(None, int)).cumsum()
 
         def answer(part: Part) -> Any:
             if others:
                 rows = part["ends"].to_numpy(int) - 1
-                part = part | {name: _by_position(values)[rows] for name, values in others.items()}
+                part = part | {name: by_position(values)[rows] for name, values in others.items()}
             return function({name: part[name] for name in order})
 
         parts = each_partition(_bundle, *frames.values(), names=list(frames))
-        return each_partition(_answered, parts, ship(answer))
+        return each_partition(lambda part, shipped: shipped.run(part), parts, ship(answer))
 
     def survey(self, function: Callable[[Part], Any]) -> list[Any]:
         """Each partition's answer, None where it has no complete row. Invalid rows are refused together."""
@@ -111,19 +111,16 @@ class Partitions(StaysBehind):
             try:
                 return count_rows(part), function(part)
             except RowError as error:
-                return count_rows(part), shortened(error)
+                rows, more = error.rows[:MAX_NAMED_ROWS], max(len(error.rows) - MAX_NAMED_ROWS, 0)
+                return count_rows(part), RowError(rows, error.problem, error.remedy, error.unit, more)
             except NothingLeft as error:
                 return count_rows(part), error.with_traceback(None)
 
         tasks = self.tasks(guarded, dict.fromkeys(range(len(self._parts)), ()))
         self.sizes, answers = map(list, zip(*dask.compute(*tasks), strict=True))
-        raise_together(answers, None if self.labelled else self.starts)
+        raise_together(answers, None if self.labelled else starts_of(self.sizes).tolist())
         check_any_left(answers, sum(self.sizes))
         return [None if isinstance(answer, NothingLeft) else answer for answer in answers]
-
-    @property
-    def starts(self) -> list[int]:
-        return starts_of(self.sizes).tolist()
 
 
 def index_of(part: Part) -> Any:
@@ -133,7 +130,7 @@ def index_of(part: Part) -> Any:
 
 
 def take_rows(part: Part, rows: Any) -> Part:
-    return {name: _by_position(values)[rows].copy() for name, values in part.items()}
+    return {name: by_position(values)[rows].copy() for name, values in part.items()}
 
 
 def join_parts(parts: Sequence[Part]) -> Part:
@@ -174,29 +171,12 @@ def _private(values: Any, name: str) -> Any:
     return as_column(values, name).values.copy()
 
 
-def _share_rows(leader: Any, other: Any) -> bool:
-    frames = all(isinstance(each, dd.DataFrame | dd.Series) for each in (leader, other))
-    return frames and are_co_aligned(leader, other)
-
-
 def _bundle(*values: Any, names: list[str]) -> Part:
     return dict(zip(names, values, strict=True))
 
 
 def same(value: Any) -> Any:
     return value
-
-
-def _answered(part: Part, shipped: Any) -> Any:
-    return apply(shipped, part)
-
-
-def _ones(frame: Any) -> pd.Series:
-    return pd.Series(1, frame.index)
-
-
-def _added(part: Part, name: str, values: Any) -> Part:
-    return {**part, name: values}
 
 
 def count_rows(part: Part | Any) -> int:
@@ -234,12 +214,12 @@ def _cut(values: Any, sizes: list[int], name: str) -> list[Delayed]:
     return cut
 
 
-def _by_position(values: Any) -> Any:
+def by_position(values: Any) -> Any:
     return getattr(values, "iloc", values)
 
 
 def _run(values: Any, start: int, stop: int) -> Any:
-    return _by_position(values)[start:stop]
+    return by_position(values)[start:stop]
 
 
 def _join(*runs: Any) -> Any:

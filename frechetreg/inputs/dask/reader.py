@@ -3,24 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array, is_dask
-from frechetreg.core.rows import Block
 from frechetreg.exceptions import FormulaError, InputTypeError, SizeError
 from frechetreg.inputs import read_arrays
 from frechetreg.inputs.alignment import Alignment
-from frechetreg.inputs.columns import Columns, as_column
+from frechetreg.inputs.columns import as_column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.dask.dask_internals import without_rows
-from frechetreg.inputs.dask.failures import needs_memory
 from frechetreg.inputs.dask.long import read_long
 from frechetreg.inputs.dask.partitions import Part, Partitions, count_rows, index_of, join_parts, take_rows
 from frechetreg.inputs.dask.rows import PartitionedRows, Piece, RowLabels, RowValues
+from frechetreg.inputs.dask.tasks import needs_memory
 from frechetreg.inputs.dask.transforms import Pending, evaluate_all, survey_and_learn
 from frechetreg.inputs.formula import syntax
 from frechetreg.inputs.formula.design import RightSide
@@ -30,7 +29,7 @@ from frechetreg.inputs.formula.reader import Cases, parse
 from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.grouping import split_keys
 from frechetreg.inputs.model_data import ModelData
-from frechetreg.inputs.tables import Table, is_name
+from frechetreg.inputs.tables import DataTable, is_name
 from frechetreg.spaces import Labels, Space
 
 MAX_LEVELS = 4096
@@ -52,7 +51,7 @@ def read_dask_formula(
         raise InputTypeError(
             f"data must be a Dask DataFrame, not a Dask {type(data).__name__}. Use FrechetOLS for arrays."
         )
-    names = Namespace(Table(without_rows(data)), scope)
+    names = Namespace(DataTable(without_rows(data)), scope)
     keys = {f"by[{j}]" if j else "by": key for j, key in enumerate(split_keys(by, names.table, None))}
     arguments = {"weights": weights, **keys}
     left, design = parse(syntax.split(formula), names, list(arguments.values()))
@@ -84,49 +83,9 @@ class Surveyed(NamedTuple):
     has_levels: bool
 
 
-class Reader(Protocol):
-    space: Space
-
-    def survey(self, part: Part) -> Any:
-        """`Surveyed`, or `Pending` while a transform has yet to be learned."""
-
-    def learn(self, sample: Part) -> ModelData: ...
-
-    def apply(self, part: Part) -> tuple[Block, Columns, Array | None]:
-        """The complete rows, their variables, and their positions or None for all."""
-
-
-def _read_rows(partitions: Partitions, reader: Reader, expressions: Sequence[Expression]) -> ModelData:
-    if not reader.space.flat:
-        raise needs_memory(f"A fit in {reader.space!r}, which is not flat,")
-    answers = survey_and_learn(partitions, reader.survey, expressions)
-    _, sample, has_levels = reader.survey(join_parts([answer.sample for answer in answers if answer]))
-    data = reader.learn(sample)
-    read = partial(_read_piece, reader, sample if has_levels else None)
-    sizes = np.array([answer.size if answer else 0 for answer in answers])
-    rows = data.predictors.partitioned = PartitionedRows(
-        partitions, read, sizes, read(take_rows(sample, [0]))
-    )
-    index, n_dropped = None if data.index is None else RowLabels(rows), sum(partitions.sizes) - len(rows)
-    return replace(data, rows=rows, index=index, n_dropped=n_dropped, align=partial(RowValues.of, rows))
-
-
-def _read_piece(reader: Reader, every_level: Part | None, part: Part) -> Piece:
-    """A categorical response is read with rows of `every_level`, so that all partitions code it alike."""
-    n = count_rows(part)
-    block, variables, kept = reader.apply(part if every_level is None else join_parts([part, every_level]))
-    if every_level is not None:
-        own: Any = slice(-count_rows(every_level))
-        block, kept = block.take(own), None if kept is None else kept[own]
-        variables = {name: column.take(own) for name, column in variables.items()}
-        Selection(len(block), None, "drop").check_any_left()
-    table = Table(part["data"]) if "data" in part else None
-    return Piece(block, variables, Alignment(n, index_of(part), table, kept))
-
-
 @dataclass
 class ArrayReader:
-    """`predictors` are those that it has learned."""
+    """Reads partitions of arrays. The `predictors` that it learns say which column is the intercept."""
 
     space: Space
     missing: str
@@ -144,22 +103,22 @@ class ArrayReader:
         chosen = [[0], (block.exog != block.exog[0]).argmax(axis=0)]
         if has_levels:
             chosen.append(_first_of_each(block.points.argmax(axis=1), "endog"))
-        return Surveyed(len(block), _sample(part, data.align.kept, chosen), has_levels)
+        return Surveyed(len(block), _sample(part, data.align.selection.kept, chosen), has_levels)
 
     def learn(self, sample: Part) -> ModelData:
         data = self._read(sample, self.space, partial=False)
         self.predictors = data.predictors
         return data
 
-    def apply(self, part: Part) -> tuple[Block, Columns, Array | None]:
+    def apply(self, part: Part) -> Piece:
         data, constant = self._read(part, self.space, partial=True), self.predictors.constant
         exog = data.rows.exog if constant is None else np.delete(data.rows.exog, constant[0], axis=1)
-        return replace(data.rows, exog=exog), self.predictors.variables_in(exog), data.align.kept
+        return Piece(replace(data.rows, exog=exog), self.predictors.variables_in(exog), data.align)
 
 
 @dataclass
 class FormulaReader:
-    """`named` has, for the weights and then each key of `by`, the column that it names or None."""
+    """Reads partitions of a frame. `named` has the column, or None, that weights and each `by` key name."""
 
     space: Space
     missing: str
@@ -169,7 +128,9 @@ class FormulaReader:
 
     def open(self, part: Part) -> Cases:
         weights, *keys = (part.get(what, name) for what, name in self.named.items())
-        return Cases(self.left, self.design, Namespace(Table(part["data"]), {}), keys, weights, self.missing)
+        return Cases(
+            self.left, self.design, Namespace(DataTable(part["data"]), {}), keys, weights, self.missing
+        )
 
     def survey(self, part: Part) -> Surveyed | Pending:
         cases, factors = self.open(part), self.design.factors
@@ -191,16 +152,43 @@ class FormulaReader:
         cases = self.open(sample)
         return cases.model_data(*cases.responses(self.space))
 
-    def apply(self, part: Part) -> tuple[Block, Columns, Array | None]:
+    def apply(self, part: Part) -> Piece:
         cases = self.open(part)
-        points, selection = cases.responses(self.space)[1], cases.selection
-        variables = selection.take_each(cases.columns)
-        with selection.naming_rows():
-            return (
-                selection.block(self.design.apply(variables, len(points)), points),
-                variables,
-                selection.kept,
-            )
+        points = cases.responses(self.space)[1]
+        variables = cases.selection.take_each(cases.columns)
+        with cases.selection.naming_rows():
+            exog = self.design.apply(variables, len(points))
+        return Piece(cases.selection.block(exog, points), variables, cases.align)
+
+
+Reader = ArrayReader | FormulaReader
+
+
+def _read_rows(partitions: Partitions, reader: Reader, expressions: Sequence[Expression]) -> ModelData:
+    if not reader.space.flat:
+        raise needs_memory(f"A fit in {reader.space!r}, which is not flat,")
+    answers = survey_and_learn(partitions, reader.survey, expressions)
+    surveyed: Any = reader.survey(join_parts([answer.sample for answer in answers if answer]))
+    _, sample, has_levels = surveyed
+    data = reader.learn(sample)
+    read = partial(_read_with_every_level, reader, sample) if has_levels else reader.apply
+    sizes = np.array([answer.size if answer else 0 for answer in answers])
+    rows = data.predictors.partitioned = PartitionedRows(
+        partitions, read, sizes, read(take_rows(sample, [0]))
+    )
+    index, n_dropped = None if data.index is None else RowLabels(rows), sum(partitions.sizes) - len(rows)
+    return replace(data, rows=rows, index=index, n_dropped=n_dropped, align=partial(RowValues, rows))
+
+
+def _read_with_every_level(reader: Reader, sample: Part, part: Part) -> Piece:
+    """All partitions code a categorical response alike if each is read with the sample's rows after it."""
+    block, variables, align = reader.apply(join_parts([part, sample]))
+    selection = Selection(count_rows(part), index_of(part), "drop")
+    selection.drop(~align.selection.is_kept[: selection.n], "the row is incomplete")
+    selection.check_any_left()
+    own: Any = slice(selection.n_kept)
+    variables = {name: column.take(own) for name, column in variables.items()}
+    return Piece(block.take(own), variables, Alignment(selection, align.table and DataTable(part["data"])))
 
 
 def _first_of_each(codes: Array, name: str) -> Array:

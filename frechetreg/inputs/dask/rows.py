@@ -1,6 +1,6 @@
 """A model's rows, left in their partitions and read again for each sum."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -11,15 +11,14 @@ import pandas as pd
 from dask.delayed import Delayed, delayed
 
 from frechetreg.core.arrays import Array, is_dask, starts_of
-from frechetreg.core.rows import PILOT_ROWS, Block, Rows, add, spaced_positions
+from frechetreg.core.rows import PILOT_ROWS, Block, Rows, add, each_array, spaced_positions
 from frechetreg.exceptions import InputError, RowError, warn
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import Columns
 from frechetreg.inputs.complete import NothingLeft
-from frechetreg.inputs.dask.failures import needs_memory
-from frechetreg.inputs.dask.lazy import collect, emptied
-from frechetreg.inputs.dask.partitions import Part, Partitions, index_of
-from frechetreg.inputs.dask.tasks import StaysBehind, merged
+from frechetreg.inputs.dask.lazy import collect
+from frechetreg.inputs.dask.partitions import Part, Partitions, by_position, index_of
+from frechetreg.inputs.dask.tasks import StaysBehind, merged, needs_memory
 from frechetreg.inputs.tables import is_name
 
 Total = TypeVar("Total")
@@ -34,38 +33,26 @@ class Piece(NamedTuple):
 
     @property
     def labels(self) -> Any:
-        index, kept = self.align.index, self.align.kept
-        return index if index is None or kept is None else index[kept]
+        return None if self.align.selection.index is None else self.align.selection.labels
+
+    def with_block(self, **fields: Array) -> "Piece":
+        return self._replace(block=replace(self.block, **fields))
 
 
-@dataclass(frozen=True)
 class RowValues:
-    """A label for each of a model's rows, from the argument `what`: an input, or else the column `name`."""
+    """A label for each of the `rows`, from the argument `what`: an array, or the name of a column."""
 
-    partitions: Partitions
-    read: Callable[[Part], Piece]
-    what: str
-    name: Any
-
-    @classmethod
-    def of(cls, rows: "PartitionedRows", values: Any, what: str) -> Any:
-        return cls(
-            rows.partitions.including(what, values), rows.read, what, values if is_name(values) else None
-        )
+    def __init__(self, rows: "PartitionedRows", values: Any, what: str) -> None:
+        self.rows, self.partitions = rows, rows.partitions.including(what, values)
+        self.what, self.name = what, values if is_name(values) else None
 
     def within(self, part: Part, piece: Piece) -> Array:
         return piece.align(part.get(self.what, self.name), self.what)
 
-    def read_as_clusters(self, levels: pd.Index, part: Part) -> Piece:
-        piece = self.read(part)
-        return _clustered(piece, levels.get_indexer(self.within(part, piece)))
-
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """(n,) codes that number the sorted labels."""
-        answers = self.partitions.survey(lambda part: pd.factorize(self.within(part, self.read(part))))
-        found = [answer for answer in answers if answer is not None]
-        levels = _sorted_union([labels for _, labels in found])
-        return np.concatenate([levels.get_indexer(labels)[codes] for codes, labels in found])
+        codes: Any = self.rows.with_clusters(self).reduce(lambda block: [block.clusters])
+        return np.concatenate(codes)
 
 
 @dataclass(eq=False)
@@ -84,14 +71,11 @@ class PartitionedRows(Rows, StaysBehind):
     read: Callable[[Part], Piece]
     sizes: Array
     example: Piece
-    chosen: list[Array] | None = None
+    chosen: list[Any] | None = None
     known: tuple[Array, Block] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return int(self._counts.sum())
-
-    def stand_in(self) -> range:
-        return range(len(self))
 
     def __post_init__(self) -> None:
         counts = self.sizes if self.chosen is None else [np.bitwise_count(bits).sum() for bits in self.chosen]
@@ -107,7 +91,7 @@ class PartitionedRows(Rows, StaysBehind):
         if self.known is None or not np.isin(positions, self.known[0]).all():
             pilot = spaced_positions(len(self), PILOT_ROWS if self.chosen is None else 0)
             wanted = np.union1d(positions, pilot)
-            blocks = self._fetch(wanted, lambda piece, rows: piece.block.take(rows))
+            blocks = self.fetch(wanted, lambda piece, rows: piece.block.take(rows))
             fields = zip(*(vars(block).values() for block in blocks), strict=True)
             self.known = wanted, Block(*(None if f[0] is None else np.concatenate(f) for f in fields))  # type: ignore[arg-type]
         return self.known[1].take(np.searchsorted(self.known[0], positions))
@@ -130,17 +114,18 @@ class PartitionedRows(Rows, StaysBehind):
         return replace(self, chosen=chosen, known=known)
 
     def with_clusters(self, labels: RowValues) -> "PartitionedRows":
-        labels = replace(labels, read=self.read)
+        read = self.read
 
         def count(part: Part) -> tuple[int, Array]:
-            own = labels.within(part, labels.read(part))
+            own = labels.within(part, read(part))
             return len(own), pd.unique(own)
 
         answers = labels.partitions.survey(count)
-        levels = _sorted_union([answer[1] for answer in answers if answer])
-        example = _clustered(self.example, np.zeros(len(self.example.block), dtype=np.intp))
+        levels = pd.factorize(np.concatenate([answer[1] for answer in answers if answer]), sort=True)[1]
+        example = self.example.with_block(clusters=np.zeros(len(self.example.block), dtype=np.intp))
         sizes = np.array([answer[0] if answer else 0 for answer in answers])
-        return PartitionedRows(labels.partitions, partial(labels.read_as_clusters, levels), sizes, example)
+        clustered = partial(_read_with_clusters, read, labels, pd.Index(levels))
+        return PartitionedRows(labels.partitions, clustered, sizes, example)
 
     def map_variables(self, function: Callable[[Columns], Any]) -> tuple[Any, ...]:
         """The function's answer for the variables of each partition that has rows."""
@@ -151,7 +136,7 @@ class PartitionedRows(Rows, StaysBehind):
         read = self.read
 
         def changed(piece: Piece) -> Piece:
-            return piece._replace(block=replace(piece.block, exog=design(piece.variables, len(piece.block))))
+            return piece.with_block(exog=design(piece.variables, len(piece.block)))
 
         return replace(self, read=lambda part: changed(read(part)), example=changed(self.example), known=None)
 
@@ -179,7 +164,8 @@ class PartitionedRows(Rows, StaysBehind):
         return PartitionedRows(partitions, read, sizes, example)
 
     def by_row(self, function: Callable[[Block, pd.Index | None], Any], index: Any) -> Any:
-        read, nothing = self.read, emptied(function(self.example.block, self.example.labels))
+        read, example = self.read, self.example
+        nothing = each_array(lambda values: by_position(values)[:0], function(example.block, example.labels))
 
         def answer(part: Part) -> Any:
             try:
@@ -192,15 +178,17 @@ class PartitionedRows(Rows, StaysBehind):
         tasks = [next(found) if count else delayed(nothing, traverse=False) for count in self._counts]
         in_place = self.partitions.in_place(answer)
         if in_place is None and not isinstance(nothing, np.ndarray):
-            _warn_if_labels_repeat(index_of(self.partitions.inputs))
+            index = index_of(self.partitions.inputs)
+            if is_dask(index) and index.nunique().compute() < len(index):
+                warn(
+                    "The model's inputs come from several Dask collections, so Dask joins these values to a "
+                    "frame by label, and the labels repeat. To keep them with their rows, put all inputs in "
+                    "one frame, or use predict(frame)."
+                )
         return collect(tasks, nothing, self._counts.tolist(), in_place)
 
-    def labels(self, positions: Array) -> pd.Index:
-        """The index at these sorted positions."""
-        found = self._fetch(positions, lambda piece, rows: piece.labels[rows])
-        return found[0].append(found[1:])
-
-    def _fetch(self, positions: Array, function: Callable[[Piece, Array], Any]) -> tuple[Any, ...]:
+    def fetch(self, positions: Array, function: Callable[[Piece, Array], Any]) -> tuple[Any, ...]:
+        """For each partition with some of these sorted positions, the function of it and its own."""
         starts = starts_of(self._counts).tolist()
         runs = zip(np.split(positions, np.searchsorted(positions, starts[1:])), starts, strict=True)
         arguments = {at: (run - start,) for at, (run, start) in enumerate(runs) if len(run)}
@@ -208,7 +196,7 @@ class PartitionedRows(Rows, StaysBehind):
 
     def _tasks(self, function: Callable[..., Any], arguments: Any = None) -> list[Delayed]:
         """`function(piece, *arguments[position])` for these partitions, or all that have rows."""
-        read, starts, labelled = self.read, self.partitions.starts, self.partitions.labelled
+        read, starts, labelled = self.read, starts_of(self.partitions.sizes), self.partitions.labelled
 
         def task(part: Part, start: int, size: int, bits: Array | None, *more: Any) -> Any:
             try:
@@ -224,12 +212,11 @@ class PartitionedRows(Rows, StaysBehind):
                 piece = piece._replace(block=piece.block.take(np.flatnonzero(np.unpackbits(bits))))
             return function(piece, *more)
 
-        def each() -> Iterator[tuple[int, tuple[Any, ...]]]:
-            for at in np.flatnonzero(self._counts).tolist() if arguments is None else arguments:
-                bits = None if self.chosen is None else self.chosen[at]
-                yield at, (starts[at], int(self.sizes[at]), bits, *(arguments[at] if arguments else ()))
-
-        return self.partitions.tasks(task, dict(each()))
+        if arguments is None:
+            arguments = dict.fromkeys(np.flatnonzero(self._counts).tolist(), ())
+        sizes, chosen = self.sizes.tolist(), self.chosen or [None] * len(self.sizes)
+        each = {at: (int(starts[at]), sizes[at], chosen[at], *more) for at, more in arguments.items()}
+        return self.partitions.tasks(task, each)
 
 
 @dataclass(frozen=True)
@@ -239,21 +226,10 @@ class RowLabels:
     rows: PartitionedRows
 
     def __getitem__(self, positions: Array) -> pd.Index:
-        return self.rows.labels(positions)
+        found = self.rows.fetch(positions, lambda piece, rows: piece.labels[rows])
+        return found[0].append(found[1:])
 
 
-def _warn_if_labels_repeat(index: Any) -> None:
-    if is_dask(index) and index.nunique().compute() < len(index):
-        warn(
-            "The model's inputs come from several Dask collections, so Dask joins these values to a frame by "
-            "label, and the labels repeat. To keep them with their rows, put all inputs in one frame, or use "
-            "predict(frame)."
-        )
-
-
-def _clustered(piece: Piece, codes: Array) -> Piece:
-    return piece._replace(block=replace(piece.block, clusters=codes))
-
-
-def _sorted_union(labels: list[Array]) -> pd.Index:
-    return pd.Index(pd.factorize(np.concatenate(labels), sort=True)[1])
+def _read_with_clusters(read: Callable[[Part], Piece], labels: RowValues, levels: Any, part: Part) -> Piece:
+    piece = read(part)
+    return piece.with_block(clusters=levels.get_indexer(labels.within(part, piece)))

@@ -2,11 +2,10 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, check_size, refuse_nonfinite
+from frechetreg.core.arrays import Array, all_finite, check_size, refuse_nonfinite, stack
 from frechetreg.core.rows import Rows
 from frechetreg.exceptions import FormulaError
 from frechetreg.fitting.sample import Term
@@ -16,29 +15,20 @@ from frechetreg.inputs.formula.expressions import variables_of
 from frechetreg.inputs.formula.factors import Factor
 from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.formula.syntax import Source
-from frechetreg.inputs.scans import all_finite, stack
 
 #: Factors, by position, each with whether its coding is reduced.
 Coding = dict[int, bool]
 
 
-@dataclass(frozen=True)
-class _Product:
-    """Columns that multiply factors together; a categorical factor has a row of numbers for each level."""
-
-    name: str
-    factors: list[tuple[int, Array | None]]
-
-    def build(self, values: list[Array]) -> Array:
-        blocks = [values[j] if rows is None else rows[values[j]] for j, rows in self.factors]
-        product = blocks[0]
-        for block in blocks[1:]:
-            with np.errstate(over="ignore", invalid="ignore"):
-                product = block[:, :, None] * product[:, None, :]
-            product = product.reshape(len(block), product.shape[1] * product.shape[2])
-        if len(blocks) > 1 and not all_finite([product]):
-            refuse_nonfinite(product, self.name)
-        return product
+def _product(name: str, factors: dict[int, Array | None], values: list[Array]) -> Array:
+    """All products of these factors' columns. A categorical one comes with a row of codes for each level."""
+    product, *others = (values[j] if codes is None else codes[values[j]] for j, codes in factors.items())
+    for block in others:
+        with np.errstate(over="ignore", invalid="ignore"):
+            product = (block[:, :, None] * product[:, None, :]).reshape(len(block), -1)
+    if others and not all_finite(product):
+        refuse_nonfinite(product, name)
+    return product
 
 
 class RightSide:
@@ -60,7 +50,7 @@ class RightSide:
         self.names: list[str] = []
         self.terms: list[Term] = []
         self.notes: tuple[str, ...] = ()
-        self._products: list[_Product] = []
+        self._products: list[tuple[str, dict[int, Array | None]]] = []
 
     def learn(self, columns: Columns, n: int) -> Array:
         """Fix levels, transforms and columns from n complete rows, and return their (n, m) predictors."""
@@ -82,7 +72,7 @@ class RightSide:
         return self._build([factor.apply(columns, n) for factor in self.factors], n)
 
     def _build(self, values: list[Array], n: int) -> Array:
-        return stack([product.build(values) for product in self._products], n)
+        return stack([_product(*product, values) for product in self._products], n)
 
     def _lay_out(self, n: int) -> None:
         factors = self.factors
@@ -94,7 +84,7 @@ class RightSide:
             for part in parts:
                 labels, rows = zip(*(factors[j].coding(reduced) for j, reduced in part.items()), strict=True)
                 self.names += [":".join(reversed(each)) for each in itertools.product(*reversed(labels))]
-                self._products.append(_Product(name, list(zip(part, rows, strict=True))))
+                self._products.append((name, dict(zip(part, rows, strict=True))))
             if len(self.names) > start:
                 members = frozenset(factors[j].name for j in term)
                 self.terms.append(Term(name, tuple(range(start, len(self.names))), members))
@@ -114,17 +104,15 @@ class RightSide:
                 if frozenset(part) not in spanned:
                     spanned.add(frozenset(part))
                     parts.append(part)
-        while merged := next(
-            (
-                (small, large)
-                for small, large in itertools.combinations(parts, 2)
-                if len(large) == len(small) + 1
-                and small.items() <= large.items()
-                and all(large[j] for j in large.keys() - small.keys())
-            ),
-            None,
-        ):
-            small, large = merged
+
+        def are_mergeable(pair: tuple[Coding, Coding]) -> bool:
+            small, large = pair
+            return small.items() <= large.items() and [large[j] for j in large.keys() - small.keys()] == [
+                True
+            ]
+
+        while pair := next(filter(are_mergeable, itertools.combinations(parts, 2)), None):
+            small, large = pair
             parts.remove(small)
             large.update(dict.fromkeys(large.keys() - small.keys(), False))
         return parts

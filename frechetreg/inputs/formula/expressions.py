@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import refuse_nonfinite
+from frechetreg.core.arrays import any_in_row, refuse_nonfinite, stack
 from frechetreg.core.mistakes import censoring, refuse_sideways
 from frechetreg.exceptions import FormulaError, FrechetError, refuse_rows
 from frechetreg.inputs.categories import as_typed
@@ -18,7 +18,6 @@ from frechetreg.inputs.formula.formulaic_internals import run, unwrap
 from frechetreg.inputs.formula.rewriting import Rewriter, is_summary
 from frechetreg.inputs.formula.scope import BUILT_IN, Namespace
 from frechetreg.inputs.formula.syntax import Source, hidden, parse_code
-from frechetreg.inputs.scans import all_finite, any_in_row, stack
 from frechetreg.inputs.tables import length
 
 
@@ -82,12 +81,8 @@ class Expression:
                 "Compute it as a column of the data first."
             )
         column = as_column(result, self.name)
-        if column.is_float and not all_finite([column.values]):
-            invalid = any_in_row(~np.isfinite(column.values))
-        else:
-            invalid = np.zeros(0, dtype=bool) if column.is_float else column.missing()
         refuse_rows(
-            invalid,
+            any_in_row(~np.isfinite(column.values)) if column.is_float else column.missing(),
             f"{self.name} is undefined or infinite",
             "Look for a log, root or division of zero or a negative; change the term or drop those rows. "
             "Compute a lag or a difference as a column first.",
@@ -126,16 +121,15 @@ class Expression:
                     f"{name!r} has several UTC offsets, as across a change of clocks, and no time zone in "
                     f"which to read {self.name}. Use pd.to_datetime(..., utc=True).dt.tz_convert(zone)."
                 )
-        learned = self.learned
 
         def summary(slot: int, compute: Callable[[], Any]) -> Any:
-            if slot in learned:
-                return learned[slot]
+            if slot in self.learned:
+                return self.learned[slot]
             value = compute()
-            if is_summary(value, n):
-                if not learn:
-                    raise NotLearned(self.name)
-                learned[slot] = value
+            if learn and is_summary(value, n):
+                self.learned[slot] = value
+            elif n > 1 and is_summary(value, n):  # A function may give a scalar for a single row.
+                raise NotLearned(self.name)
             return value
 
         def stateful(slot: int, function: Callable[..., Any], data: Any, *args: Any, **kwargs: Any) -> Any:
@@ -143,9 +137,9 @@ class Expression:
                 column = as_column(unwrap(data)[0], getattr(data, "name", "") or self.name)
                 data, self.counts_days = column.numbers(), self.counts_days or bool(column.unit_note())
                 refuse_nonfinite(data.reshape(len(data), -1), f"The argument of {self.name}")
-            if not learn and slot not in learned:
+            if not learn and slot not in self.learned:
                 raise NotLearned(self.name, slot, function, data, args, kwargs)
-            return run(function, learned.setdefault(slot, {}), learn, data, *args, **kwargs)
+            return run(function, self.learned.setdefault(slot, {}), learn, data, *args, **kwargs)
 
         names = BUILT_IN | self._captured
         names |= {hidden(name): columns[name].for_code() for name in self.variables}

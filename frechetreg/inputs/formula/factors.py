@@ -1,6 +1,7 @@
 """An operand of the right side, coded as columns of numbers."""
 
 import ast
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,13 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
 from frechetreg.core.arrays import Array
-from frechetreg.exceptions import FormulaError, InputError, RowError, listing
+from frechetreg.exceptions import FormulaError, InputError, listing
 from frechetreg.inputs.categories import as_typed
 from frechetreg.inputs.columns import Column, Columns
 from frechetreg.inputs.formula.expressions import Expression
 from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.formula.syntax import Source, parse_code, revealed
-from frechetreg.inputs.text import check_categories, quoted
+from frechetreg.inputs.text import check_categories
 
 
 def unwrap_categorical(source: Source) -> tuple[Source, dict[str, Source] | None]:
@@ -66,10 +67,17 @@ class Factor:
         """Fix levels and transforms from the training rows, and return what `apply` would for them."""
         column = self.expression.evaluate(columns, n)
         self.expression.check_rowwise(columns, column)
-        if column.kind == "text" and not self._declared:
-            self._check_text(columns, column)
+        # Text that code makes out of numbers, as `x.astype(str)` does, is meant as categories.
+        from_text = any(columns[name].kind == "text" for name in self.expression.variables)
+        if column.kind == "text" and from_text and not self._declared:
+            shown = (
+                f"`{self.name}`"
+                if self.expression.is_variable and not self.name.isidentifier()
+                else self.name
+            )
+            check_categories(self.name, *column.factorize(), f"write C({shown})")
         if self.has_levels(column):
-            return self._learn_levels(column)
+            return self._learn_levels(replace(column, name=self.name))
         numbers = column.numbers()
         if numbers.ndim > 2:
             raise InputError(f"The predictor {self.name} holds matrices. Flatten each to a vector first.")
@@ -86,7 +94,7 @@ class Factor:
         """(n,) positions among the levels, or (n, k) numbers."""
         column = self.expression.evaluate(columns, n)
         if self.levels is not None:
-            return self._positions(*column.factorize(), "Use one of", "which the fit did not see,")
+            return replace(column, name=self.name).positions_among(self.levels)
         numbers = column.numbers().reshape(n, -1)
         if numbers.shape[1] != len(self.suffixes):
             raise InputError(
@@ -95,33 +103,16 @@ class Factor:
             )
         return numbers
 
-    def _check_text(self, columns: Columns, column: Column) -> None:
-        """Text that code makes out of numbers, as `x.astype(str)` does, is meant as categories."""
-        if any(columns[name].kind == "text" for name in self.expression.variables):
-            shown = quoted(self.name) if self.expression.is_variable else self.name
-            check_categories(self.name, *column.factorize(), f"write C({shown})")
-
     def _learn_levels(self, column: Column) -> Array:
         codes, seen = column.factorize()
         self.levels = seen.tolist()
         if self._order is not None:
             present = set(self.levels)
             self.levels = [level for level in dict.fromkeys(as_typed(list(self._order))) if level in present]
-            codes = self._positions(codes, seen, "Add it to levels=, beside", "which is not listed,")
+            codes = column.positions_among(self.levels, "which is not listed", "Add it to levels=, beside")
         if len(self.levels) == 1:
             self.notes = (f"{self.name} has the single level {self.levels[0]}, so it has no coefficient.",)
         return codes
-
-    def _positions(self, codes: Array, seen: pd.Index, remedy: str, fault: str) -> Array:
-        known = {level: position for position, level in enumerate(self.levels or ())}
-        found = np.array([known.get(level, -1) for level in seen.tolist()], dtype=np.intp)
-        if (found < 0).any():
-            raise RowError(
-                np.flatnonzero(found[codes] < 0),
-                f"{self.name} has the level {listing(seen[found < 0])}, {fault}",
-                f"{remedy} {listing(known, 10)}.",
-            )
-        return found[codes]
 
     def width(self, reduced: bool) -> int:
         """How many columns it has at most."""
@@ -140,9 +131,8 @@ class Factor:
         if len(levels) == 1:
             return [], np.empty((1, 0))
         if contrasts is None:
-            return [f"{self.name}[T.{level}]" for level in levels[1:]], np.eye(
-                len(levels), len(levels) - 1, -1
-            )
+            treatment = np.eye(len(levels), len(levels) - 1, -1)
+            return [f"{self.name}[T.{level}]" for level in levels[1:]], treatment
         try:
             if isinstance(contrasts, type):
                 contrasts = contrasts()

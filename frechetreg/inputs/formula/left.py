@@ -16,7 +16,7 @@ from frechetreg.inputs.formula.expressions import Expression, variables_of
 from frechetreg.inputs.formula.factors import unwrap_categorical
 from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.formula.syntax import Source
-from frechetreg.inputs.responses import as_objects, as_part, read_parts
+from frechetreg.inputs.responses import as_objects, read_parts
 from frechetreg.spaces import Space
 
 
@@ -25,7 +25,7 @@ class LeftSide:
 
     def __init__(self, items: list[list[Source]], name: str, names: Namespace) -> None:
         self.name = name
-        self._sizes = [len(item) for item in items]
+        self._spans = [slice(*ends) for ends in pairwise(accumulate(map(len, items), initial=0))]
         unwrapped = [unwrap_categorical(source) for item in items for source in item]
         self.operands = [Expression(source, names) for source, _ in unwrapped]
         self._declared = [options is not None for _, options in unwrapped]
@@ -96,22 +96,19 @@ class LeftSide:
             for part in names.scope[name]:
                 names.table.check_paired(part, repr(name))
             return names.scope[name]
-        if len(self._sizes) != space.n_parts:
+        if len(self._spans) != space.n_parts:
             raise InputError(
                 f"{space!r} needs {space.n_parts} items on the left side, but {self.name!r} has "
-                f"{len(self._sizes)}. Write one for each part, as in means + covs or cbind(a, b) + "
+                f"{len(self._spans)}. Write one for each part, as in means + covs or cbind(a, b) + "
                 "cbind(u, v, w), or name a tuple."
             )
-        spaces = space.parts or (space,) * space.n_parts
-        spans = [slice(start, stop) for start, stop in pairwise(accumulate(self._sizes, initial=0))]
-        untouched = [
-            self.operands[span.start].name
-            for part, span in zip(spaces, spans, strict=True)
-            if not part.numeric and span.stop == span.start + 1
-        ]
-        columns = self.columns(names, selection, untouched)
+        items = list(zip(space.parts or (space,) * space.n_parts, self._spans, strict=True))
+        lone = [(part, self.operands[span.start]) for part, span in items if span.stop == span.start + 1]
+        columns = self.columns(names, selection, [operand.name for part, operand in lone if not part.numeric])
         selection.require(columns)
-        return tuple(
-            as_part(*as_objects(part, columns[span], columns[span.start].name, selection))
-            for part, span in zip(spaces, spans, strict=True)
-        )
+        parts = []
+        for part, span in items:
+            objects, labels = as_objects(part, columns[span], columns[span.start].name, selection)
+            is_named = labels is not None and objects.ndim == 2
+            parts.append(pd.DataFrame(objects, columns=labels, copy=False) if is_named else objects)
+        return tuple(parts)

@@ -1,54 +1,40 @@
 """New data for a formula model."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array
-from frechetreg.exceptions import FormulaError, InputTypeError, RowError, listing
+from frechetreg.core.arrays import Array, stack
+from frechetreg.exceptions import InputTypeError, listing
 from frechetreg.inputs.columns import Column, Columns, as_column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.formula.design import RightSide
-from frechetreg.inputs.formula.scope import look_up, root_of
-from frechetreg.inputs.formula.syntax import parse_code
+from frechetreg.inputs.formula.scope import look_up
 from frechetreg.inputs.model_data import Predictors
 from frechetreg.inputs.queries import Queries
-from frechetreg.inputs.scans import stack
-from frechetreg.inputs.tables import Table, new_table
-
-_NO_ROWS = np.empty(0, dtype=np.intp)
+from frechetreg.inputs.tables import DataTable, new_table
 
 
 class FormulaPredictors(Predictors):
     """A learned design, with the training `columns` and the `exog` that it made of them."""
 
     def __init__(self, design: RightSide, columns: Columns, exog: Array) -> None:
-        self._design, self._exog = design, exog
-        self.names, self.terms = design.names, design.terms
-        self._templates = {name: columns[name].take(_NO_ROWS) for name in design.variables}
+        self._design, self.names, self.terms = design, design.names, design.terms
         categories = [factor.expression for factor in design.factors if factor.levels is not None]
         code = [expression for expression in design.expressions if not expression.is_variable]
         self.as_levels = frozenset(each.variables[0] for each in categories if each.is_variable)
         self.as_observed = frozenset(name for each in categories if each in code for name in each.variables)
         self._in_code = {name for each in code for name in each.variables}
-        # A plain number is read back from its column of exog; other variables need a copy.
-        position = {name: j for j, name in enumerate(self.names)}
-        special = self.as_levels | self.as_observed
-        self._training: dict[str, int | Column] = {
-            name: position[name]
-            if name in position and template.kind == "number" and name not in special
-            else columns[name].copy()
-            for name, template in self._templates.items()
-        }
-
-    @property
-    def variables(self) -> Columns:
-        return {
-            name: Column(name, "number", self._exog[:, kept]) if isinstance(kept, int) else kept
-            for name, kept in self._training.items()
-        }
+        position, special = {name: j for j, name in enumerate(self.names)}, self.as_levels | self.as_observed
+        # A plain number shares its column of exog; other variables need a copy.
+        variables = self.variables = dict(columns)
+        for name, column in columns.items():
+            is_plain = name in position and column.kind == "number" and name not in special
+            values = exog[:, position[name]] if is_plain else column.values.copy()
+            variables[name] = replace(column, values=values)
 
     def _coded(self, variables: Columns, n: int) -> Array:
         return self._design.apply(variables, n)
@@ -56,8 +42,9 @@ class FormulaPredictors(Predictors):
     def transform(self, new: Any) -> tuple[Array, pd.Index | None]:
         design = self._design
         table = new_table(new, design.variables)
-        columns = {name: self._variable(table, name) for name in design.variables}
         selection = Selection(table.n, table.index, "drop")
+        with selection.naming_rows():
+            columns = {name: self._variable(table, name) for name in design.variables}
         selection.require([columns[name] for name in design.required])
         if not selection.n_kept:
             return np.full((table.n, len(self.names)), np.nan), table.labels
@@ -65,8 +52,8 @@ class FormulaPredictors(Predictors):
             exog = design.apply(selection.take_each(columns), selection.n_kept)
         return Queries(exog, selection.is_kept, None).spread(exog), table.labels
 
-    def _variable(self, table: Table, name: str) -> Column:
-        template = self._templates[name]
+    def _variable(self, table: DataTable, name: str) -> Column:
+        template = self.variables[name]
         if name not in table and template.labels and all(str(label) in table for label in template.labels):
             parts = [table.column(str(label)).numbers() for label in template.labels]
             return replace(template, values=stack(parts, table.n))
@@ -76,7 +63,9 @@ class FormulaPredictors(Predictors):
         if column.missing().all():
             return column
         if template.kind == "category" and name in self._in_code:
-            return _as_categories(column, template, table)
+            # Comparisons in code depend on the fit's order of the categories.
+            codes = column.positions_among(template.values.categories)
+            return replace(template, values=pd.Categorical.from_codes(codes, dtype=template.values.dtype))
         if column.kind == "category" and template.kind != "category":
             column = as_column(np.asarray(column.values, dtype=object), name)
         if column.kind == template.kind:
@@ -95,29 +84,11 @@ class FormulaPredictors(Predictors):
         )
 
 
-def _as_categories(column: Column, template: Column, table: Table) -> Column:
-    """The fit's categories in their order, on which comparisons in code depend."""
-    codes, seen = column.factorize()
-    dtype = template.values.dtype
-    found = np.append(dtype.categories.get_indexer(seen), -1)
-    if (unseen := found[:-1] < 0).any():
-        raise RowError(
-            table.labels[(codes >= 0) & unseen[codes]],
-            f"{column.name} has the level {listing(seen[unseen])}, which the fit did not see,",
-            f"Use one of {listing(dtype.categories, 10)}.",
-        )
-    return replace(template, values=pd.Categorical.from_codes(found[codes], dtype=dtype))
-
-
-def _find(table: Table, name: str) -> Any:
+def _find(table: DataTable, name: str) -> Any:
     """A column, or a part of one such as `X[:, 0]`."""
-    if name not in table and not name.isidentifier():
-        try:
-            root = str(root_of(parse_code(name)))
-            return look_up(name, {root: table.raw(root)} if root in table else {})
-        except (FormulaError, LookupError):
-            pass
-    return table.raw(name)
+    root = re.split(r"[.\[]", name)[0]
+    part = look_up(name, {root: table.raw(root)}) if name not in table and root in table else None
+    return table.raw(name) if part is None else part
 
 
 def _in_order(column: Column, template: Column) -> Column:
@@ -125,11 +96,8 @@ def _in_order(column: Column, template: Column) -> Column:
     if template.labels is None or column.values.ndim != 2:
         return column
     if column.labels is None:
-        return (
-            replace(column, labels=template.labels)
-            if len(template.labels) == column.values.shape[1]
-            else column
-        )
+        is_as_wide = len(template.labels) == column.values.shape[1]
+        return replace(column, labels=template.labels) if is_as_wide else column
     position = {label: j for j, label in enumerate(column.labels)}
     if absent := [label for label in template.labels if label not in position]:
         raise InputTypeError(f"{column.name!r} has no column {listing(absent)} in the new data. Add it.")

@@ -22,7 +22,7 @@ from frechetreg.inputs.formula.scope import Namespace
 from frechetreg.inputs.grouping import Grouping, describe_groups, gather, split_keys
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.responses import encode, join
-from frechetreg.inputs.tables import Table, is_name, name_of
+from frechetreg.inputs.tables import DataTable, is_name, name_of
 from frechetreg.spaces import Space
 
 
@@ -30,7 +30,7 @@ def read_formula(
     formula: str, data: Any, space: Space, *, by: Any, weights: Any, missing: str, scope: Mapping[str, Any]
 ) -> ModelData:
     """Validate and copy what a formula uses of `data`, and of the caller's `scope`."""
-    sides, table = syntax.split(formula), Table(data)
+    sides, table = syntax.split(formula), DataTable(data)
     names, keys = Namespace(table, scope), split_keys(by, table, table.n)
     cases = Cases(*parse(sides, names, [weights, *keys]), names, keys, weights, missing)
     if not keys:
@@ -87,11 +87,11 @@ class Cases:
         self, left: LeftSide, design: RightSide, names: Namespace, by: list[Any], weights: Any, missing: str
     ) -> None:
         self.left, self.design, self.names, table = left, design, names, names.table
-        self.align = Alignment(table.n, table.index, table)
+        self.selection = Selection(table.n, table.index, missing)
+        self.align = Alignment(self.selection, table)
         self.keys = [self._read_key(key) for key in by]
         self.weight = None if weights is None else self.align.read(weights, "weights")
         self.columns = {name: names.column(name) for name in design.variables}
-        self.selection = Selection(table.n, table.index, missing)
         self.selection.check_any_left()
         if not by:
             self._require_predictors()
@@ -141,7 +141,7 @@ class Cases:
             index=selection.labels,
             response=self.left.name,
             n_dropped=selection.n - selection.n_kept,
-            align=replace(self.align, table=self.names.table.snapshot(), kept=selection.kept),
+            align=replace(self.align, table=self.names.table.snapshot()),
             notes=design.notes,
         )
 
@@ -149,12 +149,10 @@ class Cases:
         self, space: Space, readings: Grouped, labels: Any, grouping: Grouping, n_readings: int
     ) -> ModelData:
         """Make each group a row, with a response estimated from its `readings` of the variables `labels`."""
-        self.align = replace(self.align, grouping=grouping)
         self.columns = {name: grouping.collapse(column) for name, column in self.columns.items()}
         self.weight = None if self.weight is None else grouping.collapse(self.weight)
-        self.selection = selection = Selection(
-            len(grouping.keys), grouping.keys, self.selection.missing, "group"
-        )
+        selection = Selection(len(grouping.keys), grouping.keys, self.selection.missing, "group")
+        self.selection, self.align = selection, Alignment(selection, self.names.table, grouping)
         selection.drop(readings.sizes == 0, "every reading is missing")
         self._require_predictors()
         selection.check_any_left()

@@ -8,6 +8,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from formulaic.transforms import TRANSFORMS
 
@@ -16,7 +17,7 @@ from frechetreg.exceptions import FormulaError, InputError
 from frechetreg.inputs.columns import Column, as_column
 from frechetreg.inputs.formula.splines import ns
 from frechetreg.inputs.formula.syntax import parse_code
-from frechetreg.inputs.tables import Table, length, name_of
+from frechetreg.inputs.tables import DataTable, length, name_of
 
 _BORROWED = "np log log2 log10 exp exp2 bs cr cs cc poly center scale standardize I contr"
 _CONTRASTS = "Treatment Sum Helmert Diff Poly"
@@ -34,15 +35,11 @@ class Captured(dict[str, Any]):
     def capture(self, name: str, value: Any) -> None:
         self[name] = value
         if not isinstance(value, ModuleType):
-            import cloudpickle
-
             # What cannot be copied, such as a function that holds an open file, can still be fitted.
             with suppress(pickle.PickleError, TypeError):
                 self[name] = pickle.loads(cloudpickle.dumps(value))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
         return _restore, (cloudpickle.dumps(dict(self)),)
 
 
@@ -53,7 +50,7 @@ def _restore(payload: bytes) -> Captured:
 class Namespace:
     """The variables within reach while a formula is read. A model does not keep it."""
 
-    def __init__(self, table: Table, scope: Mapping[str, Any]) -> None:
+    def __init__(self, table: DataTable, scope: Mapping[str, Any]) -> None:
         self.table, self.scope = table, scope
 
     def defines(self, name: str) -> bool:
@@ -64,21 +61,13 @@ class Namespace:
 
     def has_rows(self, name: str) -> bool:
         """Whether a name, or a part of one such as `X[:, 0]`, has a value for each row."""
-        if name in self.table:
-            return True
-        try:
-            return length(look_up(name, self.scope)) == self.table.n
-        except LookupError:
-            return False
+        return name in self.table or length(look_up(name, self.scope)) == self.table.n
 
     def raw(self, name: str) -> Any:
         """A variable in its own container."""
         if name in self.table:
             return self.table.raw(name)
-        try:
-            values = look_up(name, self.scope)
-        except LookupError:
-            values = None
+        values = look_up(name, self.scope)
         if length(values) is None:
             raise self.unknown(name)
         refuse_sideways(repr(name), values, self.table.n, self.table.index)
@@ -115,13 +104,8 @@ def root_of(node: ast.expr) -> str | None:
 
 
 def look_up(name: str, values: Mapping[str, Any]) -> Any:
-    """The value of a name, or of a part of one such as `frame.x` or `X[:, 0]`."""
+    """The value of a name, or of a part of one such as `frame.x` or `X[:, 0]`; None if there is none."""
     if name in values:
         return values[name]
-    try:
-        node = parse_code(name)
-        if root_of(node) in values:
-            return eval(name, {}, values)
-    except Exception as error:
-        raise LookupError(name) from error
-    raise LookupError(name)
+    with suppress(Exception):
+        return eval(name, {}, values) if root_of(parse_code(name)) in values else None

@@ -117,20 +117,16 @@ def parse_code(text: str) -> ast.expr:
         ) from None
 
 
-def _called(node: ast.expr) -> str | None:
-    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
-
-
 def _sources(node: ast.expr, expand: Expand, is_left: bool) -> list[Source]:
     """What one operand stands for: itself, or the columns of `cols(...)` or `cbind(...)`."""
     if isinstance(node, ast.Name):
         return [Source(revealed(node.id, ""))]
-    if isinstance(node, ast.Call) and _called(node) == "cols":
+    if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "cols":
         patterns = [getattr(argument, "value", None) for argument in node.args]
         if node.keywords or not patterns or not all(isinstance(pattern, str) for pattern in patterns):
             raise FormulaError(f'{ast.unparse(node)} needs patterns in quotes. Write it like cols("q_*").')
         return [Source(name) for name in expand(tuple(map(str, patterns)))]
-    if isinstance(node, ast.Call) and _called(node) == "cbind":
+    if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "cbind":
         if node.keywords or not node.args or not is_left:
             raise FormulaError("cbind() takes response columns. Write it like cbind(y1, y2) ~ x1 + x2.")
         return [source for argument in node.args for source in _sources(argument, expand, is_left)]
