@@ -7,6 +7,7 @@ import pandas as pd
 
 from frechetreg.core.arrays import Array, crossed_codes
 from frechetreg.exceptions import InputError, listing
+from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.tables import length
 
@@ -31,17 +32,17 @@ def survey_design(data: ModelData, units: Any, strata: Any) -> tuple[Array, Arra
     Units whose rows were all dropped stay in the design, as they do in a survey's subpopulation.
     """
     data.rows.whole("cov_type='survey'")
-    align: Any = data.align
-    if not hasattr(align, "kept"):
+    align = data.align
+    if not isinstance(align, Alignment):
         raise InputError("cov_type='survey' needs the data in memory. Call .compute() on it.")
-    count = align.n if align.grouping is None else len(align.grouping.keys)
+    count, kept = align.selection.n, align.selection.kept
 
     def factorized(values: Any, what: str, default: Array) -> tuple[Array, pd.Index]:
         if values is None:
             return default, pd.Index(["the whole sample"])
         align(values, what)
         column = align.read(values, what)
-        return (column if align.grouping is None else align.grouping.collapse(column, align.kept)).factorize()
+        return (column if align.grouping is None else align.grouping.collapse(column, kept)).factorize()
 
     stratum, names = factorized(strata, "strata", np.zeros(count, dtype=int))
     unit = factorized(units, "groups", np.arange(count))[0]
@@ -49,7 +50,7 @@ def survey_design(data: ModelData, units: Any, strata: Any) -> tuple[Array, Arra
     unit[known] = crossed_codes(stratum[known], unit[known])
     stratum_of = np.zeros(unit[known].max() + 1, dtype=int)
     stratum_of[unit[known]] = stratum[known]
-    unit = unit if align.kept is None else unit[align.kept]
+    unit = align.selection.take(unit)
     sizes, used = np.bincount(stratum_of), np.unique(stratum_of[unit])
     if len(lonely := used[sizes[used] == 1]):
         raise InputError(
