@@ -16,8 +16,10 @@ from .model import FrechetModel, frechet_model
 from .ols_and_local import FrechetLocal, FrechetOLS, frechet_local, frechet_ols
 from .results.base import LocalResults, RegularizedResults, Results
 from .results.comparison import compare_fits
+from .results.contrast import Contrast
 from .results.linear import FrechetResults
 from .results.prediction import Prediction
+from .results.side_by_side import summary_col
 from .spaces import (
     SPD,
     Correlation,
@@ -28,18 +30,21 @@ from .spaces import (
     Manifold,
     Metric,
     Network,
+    Precomputed,
     Product,
     Simplex,
     Space,
     Sphere,
     Wasserstein,
 )
+from .spaces.distributions.functionals import quantile, share
 
 __all__ = [
     "KNN",
     "PCR",
     "SPD",
     "Auto",
+    "Contrast",
     "ConvergenceWarning",
     "Correlation",
     "Denoised",
@@ -63,6 +68,7 @@ __all__ = [
     "Metric",
     "Multilabel",
     "Network",
+    "Precomputed",
     "Prediction",
     "Product",
     "RegularizedResults",
@@ -84,5 +90,8 @@ __all__ = [
     "frechet_local",
     "frechet_model",
     "frechet_ols",
+    "quantile",
+    "share",
     "spaces",
+    "summary_col",
 ]

@@ -71,7 +71,7 @@ def test_compare_test_is_the_term_test_however_the_smaller_model_is_written(fram
     y = directions(frame.x.to_numpy() / 8, rng)  # noqa: F841
     full = fr.frechet_ols("y ~ x + z + g", frame, space).fit()
     test = full.compare_test(fr.frechet_ols("y ~ g + I(2 * z + 1)", frame, space).fit())
-    assert_allclose([test.df, test.statistic, test.pvalue], full.anova().loc["x"], rtol=1e-6)
+    assert_allclose([test.df, test.statistic, test.pvalue], full.anova().loc["x"][:3], rtol=1e-6)
     assert "H0:" in repr(test)
     with pytest.raises(fr.FrechetError, match="not nested"):
         full.compare_test(fr.frechet_ols("y ~ y1", frame, space).fit())

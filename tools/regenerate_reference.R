@@ -3,7 +3,8 @@
 #   Rscript tools/regenerate_reference.R                  # compare; the exit status is 1 if any file differs
 #   Rscript tools/regenerate_reference.R --write friso    # rewrite some files, or all if none is named
 #
-# It needs jsonlite, sandwich, estimatr, fixest, lme4, survey, frechet, WRI and fastfrechet.
+# It needs jsonlite, sandwich, estimatr, marginaleffects, emmeans, vegan, fixest, lme4, survey, frechet, WRI and
+# fastfrechet.
 #
 # To add a case, save `what`, `tolerance` and the inputs as tests/reference/NAME.json, add `cases$NAME`
 # below, and run with `--write NAME`. That fills in `expected` and `source`.
@@ -46,6 +47,34 @@ cases$natural_splines <- case("splines", "predict(ns(x, ...), new)", function(d)
     "ns(x, knots=[5, 1])" = basis(knots = c(5, 1)),
     "ns(x, df=3, lower_bound=1, upper_bound=15)" = basis(df = 3, Boundary.knots = c(1, 15))
   )
+})
+
+cases$average_effects <- case("marginaleffects", "avg_predictions, avg_comparisons, avg_slopes; emmeans", function(d) {
+  rows <- as.data.frame(d[c("x", "z", "arm", "site", "w", "y")])
+  fit <- lm(y ~ arm * x + I(x^2) + log(z) + site, rows, weights = w)
+  # The estimates are linear in the coefficients, so a long step gives their errors without rounding.
+  ask <- function(verb, ...) {
+    found <- verb(fit, ..., newdata = rows, wts = "w", vcov = "HC3", numderiv = list("fdcenter", eps = 1))
+    cbind(found$estimate, found$std.error)
+  }
+  additive <- lm(y ~ arm + x + site, rows)
+  means <- emmeans::emmeans(additive, "arm", weights = "proportional", data = rows)
+  list(
+    means = ask(marginaleffects::avg_predictions, variables = "arm"),
+    effects = ask(marginaleffects::avg_comparisons, variables = "arm"),
+    pairs = ask(marginaleffects::avg_comparisons, variables = list(arm = "pairwise")),
+    values = ask(marginaleffects::avg_comparisons, variables = list(x = c(-1, 2))),
+    slope_x = ask(marginaleffects::avg_slopes, variables = "x"),
+    slope_z = ask(marginaleffects::avg_slopes, variables = "z", eps = 1e-5),
+    emmeans = as.matrix(summary(means)[c("emmean", "SE")]),
+    holm = summary(pairs(means, adjust = "holm"))$p.value
+  )
+})
+
+cases$distance_table <- case("vegan", "adonis2(by = 'margin')", function(d) {
+  rows <- as.data.frame(d[c("x", "z", "arm")])
+  table <- vegan::adonis2(vegan::vegdist(d$counts) ~ x + z + arm, rows, by = "margin", permutations = 9)
+  list(squares = table$SumOfSqs[1:3], rsquared = table$R2[1:3])
 })
 
 # Panels, surveys and series ----

@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -12,9 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from frechetreg.core.arrays import Array
 from frechetreg.core.wording import shortened
-from frechetreg.exceptions import InputError, InputTypeError, SizeError, listing
+from frechetreg.exceptions import InputError, InputTypeError, SizeError
 
 #: Okabe and Ito's colours, which stay distinct under each kind of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -34,22 +32,6 @@ def text(name: object, limit: int = 40) -> str:
 
 def level(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}%"
-
-
-def positions_of(wanted: Any, names: Sequence[Any], argument: str) -> Array:
-    """Where one or several names, or positions, lie among `names`."""
-    lookup = {str(name): j for j, name in enumerate(names)}
-    found = []
-    for item in [wanted] if np.isscalar(wanted) else wanted:
-        if isinstance(item, Integral) and item not in names and 0 <= int(item) < len(names):
-            found.append(int(item))
-        elif str(item) in lookup:
-            found.append(lookup[str(item)])
-        else:
-            raise InputError(f"{argument} has {item!r}, which is not known. Use {listing(names, 8)}.")
-    if not found:
-        raise InputError(f"{argument} is empty. Use {listing(names, 8)}.")
-    return np.array(found)
 
 
 class Canvas:

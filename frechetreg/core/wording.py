@@ -27,11 +27,11 @@ def value_text(value: Any) -> str:
     return str(value.round("s")).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
-def coefficients_title(space: Any, room: int, some_terms: str) -> str:
-    """For a table with `room` for this many responses. `some_terms` says which it has, if not all."""
-    shown, omitted = len(space.featured_coordinates(room)), [some_terms] if some_terms else []
-    if shown < len(space.featured_coordinates(room + 1)):
-        omitted.insert(0, f"{shown} of {len(space.coordinate_names()):,} responses")
+def coefficients_title(space: Any, shown: int, some_terms: str) -> str:
+    """For a table of this many responses. `some_terms` says which it has, if not all."""
+    count, omitted = len(space.distinct_coordinates()), [some_terms] if some_terms else []
+    if shown < count:
+        omitted.insert(0, f"{shown} of {count:,} responses")
     return "Coefficients" + (f" ({', '.join(omitted)}; all are in params)" if omitted else "")
 
 

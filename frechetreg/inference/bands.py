@@ -44,7 +44,10 @@ class ErrorShape(NamedTuple):
         varies = live & (variances > 0)
         # Entries that show no noise can still miss, and nothing ties them to the others.
         quiet = np.count_nonzero(live) - np.count_nonzero(varies)
-        tests = _independent_tests(self._correlation_root(varies, variances), alpha, seed) + quiet
+        typical_df = np.median(np.broadcast_to(df, live.shape)[varies]) if varies.any() else 1
+        dimension = max(round(typical_df + 1e-6), 2) + 1
+        root = self._correlation_root(varies, variances, dimension)
+        tests = _independent_tests(root, dimension, alpha, seed) + quiet
         level = 1 / np.maximum(tests, 1)
         skew, kurtosis = (max(part[varies].mean(), 0) if varies.any() else 0 for part in self[2:])
         # Skewed errors fatten the far tails of t ratios. This is their Cornish–Fisher term (Hall 1992).
@@ -53,14 +56,19 @@ class ErrorShape(NamedTuple):
         widening = np.sqrt(square) * np.clip(widening, 0, MAX_WIDENING) * (1 - level)
         return widening - scipy.special.stdtrit(df, alpha * level / 2)
 
-    def _correlation_root(self, entries: Array, variances: Array) -> Array:
-        """A root of the entries' correlation matrix that doesn't depend on the order of the rows."""
+    def _correlation_root(self, entries: Array, variances: Array, rank: int) -> Array:
+        """A root of the entries' correlation matrix, cut to this rank, whatever the order of the rows."""
         sds = np.sqrt(variances[entries])
-        if not self.is_root:
+        if self.is_root:
+            root = self.covariance[:, entries] / sds
+            root = np.linalg.eigh(root @ root.T)[1].T @ root
+        else:
             strengths, axes = np.linalg.eigh(self.covariance[np.ix_(entries, entries)] / sds / sds[:, None])
-            return axes * np.sqrt(np.maximum(strengths, 0)) @ axes.T
-        root = self.covariance[:, entries] / sds
-        root = np.linalg.eigh(root @ root.T)[1].T @ root
+            root = (axes * np.sqrt(np.maximum(strengths, 0))).T
+            if len(root) <= rank:
+                return axes @ root
+        root = root[::-1][:rank]
+        root = root / np.maximum(np.linalg.norm(root, axis=0), 1e-300)
         return root * np.sign(root @ np.sqrt(np.arange(len(sds)) + 2.0))[:, None]
 
 
@@ -94,20 +102,27 @@ def error_shapes(estimates: Estimates, dependence: Dependence) -> Iterator[Error
 
 
 @lru_cache(maxsize=2)
-def _normals(draws: int, rank: int, seed: int) -> Array:
-    return np.random.default_rng(seed).standard_normal((rank, draws), dtype=np.float32)
+def _normals(draws: int, rank: int, seed: int) -> tuple[Array, Array]:
+    normals = np.random.default_rng(seed).standard_normal((rank, draws), dtype=np.float32)
+    return normals, squared_norms(normals.T)
 
 
-def _independent_tests(root: Array, alpha: Any, seed: int) -> Any:
-    """What alpha is divided by to give Gaussian errors with correlation rootᵀ root a joint level of alpha."""
+def _independent_tests(root: Array, dimension: int, alpha: Any, seed: int) -> Any:
+    """What alpha is divided by to give t ratios with correlation rootᵀ root a joint level of alpha.
+
+    Each ratio is a cosine with a random direction, as in a rotation test (Langsrud 2005). Normal draws would
+    share their length, and so take a correlation from few rows for more dependence than there is.
+    """
     width = root.shape[1]
     if width <= 1 or np.max(alpha) * DRAWS < 20:
         return width
     draws = DRAWS if DRAWS * root.size < COSTLY_DRAWS else DRAWS // 4
-    normals, factor = _normals(draws, len(root), seed), root.T.astype(np.float32)
+    (normals, squares), factor = _normals(draws, len(root), seed), root.T.astype(np.float32)
     largest = np.empty(draws)
     for part in chunks(draws, min(width, 256), BLOCK_CELLS):
         ratios = factor @ normals[:, part]
         largest[part] = np.abs(ratios, out=ratios).max(axis=0)
-    level = 2 * scipy.special.ndtr(-np.quantile(largest, 1 - alpha))
-    return np.where(alpha * DRAWS < 20, width, np.clip(alpha / level, 1, width))
+    rest = np.random.default_rng([seed, 1]).gamma((dimension - len(root)) / 2, 2, draws)
+    cosines = np.minimum(np.quantile(largest**2 / (squares + rest), 1 - alpha), 1 - 1e-7)
+    level = scipy.special.betaincc(0.5, (dimension - 1) / 2, cosines)
+    return np.where(alpha * DRAWS < 20, width, np.clip(alpha / np.maximum(level, 1e-300), 1, width))

@@ -1,10 +1,12 @@
 """What summaries and plots read of a fit."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
 from frechetreg.core.arrays import Array
+from frechetreg.core.entries import Entries
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.rule import Findings
 from frechetreg.inputs.model_data import ModelData
@@ -16,12 +18,14 @@ class TypicalFits(NamedTuple):
     Attributes
     ----------
     entries : (k, D)
-    errors : (k, D) standard errors; (k,) radii of confidence balls where objects aren't numbers; or None
+    errors : gives some entries' (k, s) standard errors, or None
+    radii : (k,) of confidence balls where objects aren't numbers, or None
     """
 
     labels: list[str]
     entries: Array
-    errors: Array | None
+    errors: Callable[[Entries], Array] | None
+    radii: Array | None
     note: str
 
 
@@ -43,6 +47,7 @@ class Reportable(Protocol):
     @property
     def cv_curve(self) -> pd.DataFrame | None: ...
     def overview(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]: ...
+    def featured(self, limit: int, coordinates: bool = False, responses: Any = None) -> Entries: ...
     def typical_fits(self, alpha: float) -> TypicalFits: ...
     def diagnostics(self) -> pd.DataFrame: ...
     def prediction_at(self, exog: Array) -> Any: ...

@@ -1,6 +1,7 @@
 """What the results of every estimator share: fitted objects, residuals and measures of fit."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,20 +10,24 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array, check_size, is_dask, refuse_dask
+from frechetreg.core.entries import Entries
 from frechetreg.core.rows import Block
 from frechetreg.core.wording import shortened
 from frechetreg.exceptions import UnavailableError, listing, warn
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
-from frechetreg.fitting.rule import MAX_PAIRS, Findings
+from frechetreg.fitting.rule import MAX_PAIRS, Findings, WeightRule
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.sandwich import Sandwich
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.queries import Queries
 from frechetreg.report.protocol import TypicalFits
+from frechetreg.results.contrast import Contrast
+from frechetreg.results.effects import Effects
+from frechetreg.results.featured import featured
 from frechetreg.results.held_out import HeldOut
 from frechetreg.results.plots import Plots
-from frechetreg.results.prediction import Contrast, Prediction
+from frechetreg.results.prediction import Prediction
 from frechetreg.results.residuals import residual_frame
 from frechetreg.results.typical import typical_rows
 from frechetreg.spaces import Space
@@ -52,10 +57,25 @@ _LINEAR_ONLY = [
     "f_test",
     "mv_test",
     "theta",
+    "tidy",
+    "use_t",
+    "fvalue",
+    "f_pvalue",
+    "compare_f_test",
 ]
+#: statsmodels' names for what goes by another here.
+_OUR_NAMES = {
+    **dict.fromkeys(["aic", "bic", "llf"], "cv_error() or compare_fits(): there is no likelihood"),
+    **dict.fromkeys(["compare_lr_test", "compare_lm_test"], "compare_test()"),
+    "get_margeff": "average_effect()",
+    "get_robustcov_results": "model.fit(cov_type=...)",
+    "summary2": "summary()",
+    "t_test_pairwise": "pairwise()",
+    "wald_test_terms": "anova()",
+}
 
 
-class Results(HeldOut, Plots):
+class Results(Effects, HeldOut, Plots):
     """A fitted Fréchet regression, by any estimator. Every quantity is computed on first use.
 
     An estimator's own attributes, such as a local fit's `bandwidth`, are here too.
@@ -86,6 +106,8 @@ class Results(HeldOut, Plots):
             return getattr(self.findings, name)
         if name in _LINEAR_ONLY:
             raise UnavailableError(self.fit.rule.limits)
+        if name in _OUR_NAMES:
+            raise UnavailableError(f"There is no {name}. Use {_OUR_NAMES[name]}.")
         return object.__getattribute__(self, name)
 
     def __dir__(self) -> list[str]:
@@ -142,8 +164,11 @@ class Results(HeldOut, Plots):
 
     @cached_property
     def sandwich(self) -> Sandwich:
-        if not self.has_errors:
-            raise UnavailableError(self.fit.rule.limits)
+        return self.sandwich_for(self.fit.rule)
+
+    def sandwich_for(self, rule: WeightRule) -> Sandwich:
+        if not rule.has_influences:
+            raise UnavailableError(rule.limits)
         return Sandwich(self.covariance, self._why_unmeasured)
 
     def _why_unmeasured(self) -> str:
@@ -219,7 +244,7 @@ class Results(HeldOut, Plots):
 
     def get_contrast(self, new: Any, reference: Any) -> Contrast:
         """The fits at `new` less those at `reference` (one row, or one for each), with errors and bands."""
-        return Contrast(self.get_prediction(new), self.get_prediction(reference))
+        return Contrast.row_by_row(self.get_prediction(new), self.get_prediction(reference))
 
     def frechet_weights(self, new: Any = None) -> Any:
         """(k, n) the signed weight of each training row in each fit. Each row sums to 1."""
@@ -305,6 +330,11 @@ class Results(HeldOut, Plots):
         return self.fit.residual_squares
 
     @property
+    def scale(self) -> float:
+        """`ssr` over `df_resid`: the noise's mean squared size."""
+        return self.ssr / self.df_resid if self.df_resid else np.nan
+
+    @property
     def rsquared(self) -> float:
         """1 − Σd²(Y, fit) / Σd²(Y, Fréchet mean); 1 if all responses are the same."""
         sample = self.fit.sample
@@ -321,11 +351,39 @@ class Results(HeldOut, Plots):
 
     # ---- The summary
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
-        """The fit on one page, as text, HTML, LaTeX or CSV, with intervals at level 1 − alpha."""
+    def summary(self, alpha: float = 0.05, responses: Any = None, theta: bool = True) -> "Summary":
+        """The fit on one page, as text, HTML, LaTeX or CSV.
+
+        Parameters
+        ----------
+        alpha : float
+            Intervals have level 1 − alpha.
+        responses : names or positions, optional
+            The entries to show. A quantile level need not be on the grid. By default, a spread of levels, or
+            the entries that the predictors explain best.
+        theta : bool
+            Whether to show Θ.
+        """
         from frechetreg.report.summary import summarise
 
-        return summarise(self, alpha)
+        shown = self
+        if responses is not None:
+            shown = copy(self)
+            shown.responses = responses
+            vars(shown).pop("findings", None)
+        return summarise(shown, alpha, theta)
+
+    #: The entries that a summary was asked for.
+    responses: Any = None
+
+    def featured(self, limit: int, coordinates: bool = False, responses: Any = None) -> Entries:
+        """The `responses` asked for, or at most `limit` that matter, among the entries or the coordinates."""
+        responses = self.responses if responses is None else responses
+        return featured(self.fit, self._rankings, limit, coordinates, responses)
+
+    @cached_property
+    def _rankings(self) -> dict[bool, Array]:
+        return {}
 
     def affordable(self, fits: int = 1) -> bool:
         """Can this many sets of fitted values be had in seconds?"""
@@ -379,13 +437,17 @@ class Results(HeldOut, Plots):
         )
         labels, exog, note = typical_rows(self.data.predictors, self.fit.rule, move)
         predictions = [self._mean_prediction(), self.prediction_at(exog)][: 1 + len(exog)]
-        errors = None
-        if self.has_errors and sample.space.numeric:
-            errors = np.vstack([prediction.entry_errors for prediction in predictions])
-        elif self.has_errors and self.covariance.maxlags is None:
-            errors = np.concatenate([prediction.confidence_radius(alpha) for prediction in predictions])
+        radii = None
+        if self.has_errors and not sample.space.numeric and self.covariance.maxlags is None:
+            radii = np.concatenate([prediction.confidence_radius(alpha) for prediction in predictions])
+
+        def errors(shown: Entries) -> Array:
+            return np.vstack([prediction.errors_of(shown) for prediction in predictions])
+
         entries = np.vstack([prediction.entries for prediction in predictions])
-        return TypicalFits(["Fréchet mean", *labels], entries, errors, note)
+        return TypicalFits(
+            ["Fréchet mean", *labels], entries, errors if self.has_errors else None, radii, note
+        )
 
     def _mean_prediction(self) -> Prediction:
         sample, rule = self.fit.sample, self.fit.rule

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from frechetreg.core.arrays import Array
+from frechetreg.core.entries import Entries
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
-from frechetreg.inference.influence import Fits
+from frechetreg.inference.influence import Fits, Mapped
 from frechetreg.inference.sandwich import Errors, Sandwich
+from frechetreg.results.tidy import columns_of
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ class Coefficients:
         return Errors(
             *(np.where(self.aliased[:, None], np.nan, part) for part in self.sandwich.errors(self.estimates))
         )
+
+    def of_entries(self, entries: Entries) -> tuple[Array, Errors]:
+        """(p, s) coefficients of some coordinates, and their errors."""
+        if entries.exact:
+            return self.params[:, entries.nearest], columns_of(self.errors, entries.nearest)
+        se, df = self.sandwich.errors(Mapped(self.estimates, entries.of, len(entries.names)))
+        return entries.of(self.params), Errors(np.where(self.aliased[:, None], np.nan, se), df)
 
     def band(self, alpha: float, seed: int) -> tuple[Array, Array]:
         half_width = self.sandwich.band(self.estimates, self.errors, alpha, seed) * self.errors.se

@@ -8,22 +8,30 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array
+from frechetreg.core.entries import Entries
 from frechetreg.core.rows import Block
 from frechetreg.estimators.theta.cross_covariance import Spectrum
 from frechetreg.estimators.theta.diagnostics import Theta
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, warn
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.inference import multiplicity
 from frechetreg.inference.covariance import Covariance
+from frechetreg.inference.distances import DistanceTests
 from frechetreg.inference.hypotheses import Hypothesis, HypothesisTest, TermTests
 from frechetreg.inference.resampling import N_RESAMPLES
+from frechetreg.inputs.queries import Queries
 from frechetreg.results import constraints, manova
 from frechetreg.results.base import Results
 from frechetreg.results.coefficients import Coefficients
+from frechetreg.results.contrast import Contrast
+from frechetreg.results.effects import LINEAR_STEP
 from frechetreg.results.linear_findings import LinearFindings
 from frechetreg.results.outliers import Influence
-from frechetreg.results.prediction import Interval
+from frechetreg.results.prediction import Prediction
 from frechetreg.results.residuals import residual_frame
+from frechetreg.results.tidy import long_table
+from frechetreg.results.uncertain import Interval
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults
@@ -117,6 +125,34 @@ class FrechetResults(Results):
         """Edges shaped like `params` that cover a term's coefficients for all responses at once."""
         return Interval(*map(self.by_term, self.coefficients.band(alpha, seed)))
 
+    def tidy(self, adjust: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """One line for each column of the design and distinct entry. The arguments are `Contrast.tidy`'s.
+
+        A curved space has no coefficients, so there the estimates are the entries' slopes at the mean
+        predictors, and there is no intercept.
+        """
+        if not self.space.flat:
+            return self.slopes().tidy(adjust, alpha)
+        found = self.coefficients
+        entries = Entries.at(self.space.distinct_coordinates(), found.responses)
+        table = long_table(found.terms, entries.names, *found.of_entries(entries), alpha)
+        if adjust is not None:
+            pvalues = table["pvalue"].to_numpy().reshape(len(found.terms), -1)
+            table["adjusted_pvalue"] = multiplicity.adjusted(
+                pvalues, adjust, self.sandwich, found.estimates, found.errors, entries.places
+            ).ravel()
+        return table
+
+    def slopes(self) -> Contrast:
+        """The fit's derivative in each column of the design, at the mean predictors."""
+        design, names = self.fit.rule.design, pd.Index(self.data.predictors.names, name="term")
+        kept, steps = design.kept[1:], LINEAR_STEP * design.sd[design.kept[1:]] / 2
+        moves, index = np.eye(len(kept))[kept] * steps[:, None], None if self.data.index is None else names
+        above, below = (
+            Prediction(self, Queries(design.mean + side * moves, kept, index)) for side in (1, -1)
+        )
+        return Contrast(above, below, [np.arange(len(kept))] * 2, names, 2 * steps)
+
     def t_test(self, r_matrix: Any) -> "ContrastResults":
         """Test linear constraints on the coefficients one by one.
 
@@ -136,6 +172,37 @@ class FrechetResults(Results):
         return constraints.wald_test(r_matrix, self.coefficients, use_f)
 
     f_test = wald_test
+
+    #: Intervals and tests use t and F distributions, never the normal.
+    use_t = True
+
+    @cached_property
+    def _overall(self) -> "ContrastResults":
+        if not self.space.flat or len(self.coefficients.responses) > 1:
+            raise UnavailableError("The overall F is for one numeric response. Use global_test().")
+        slopes = np.eye(len(self.coefficients.terms))[~self.coefficients.aliased][1:]
+        if not len(slopes):
+            raise UnavailableError("There is nothing to test: the model has no predictor.")
+        return self.wald_test(slopes)
+
+    @property
+    def fvalue(self) -> float:
+        """For one response, Wald's F for all slopes. `global_test` serves any response."""
+        return float(self._overall.statistic)
+
+    @property
+    def f_pvalue(self) -> float:
+        """Its p-value."""
+        return float(self._overall.pvalue)
+
+    def compare_f_test(self, restricted: "FrechetResults") -> tuple[float, float, int]:
+        """The classical F, its p-value and its df, for one response under `cov_type="nonrobust"`."""
+        if not self.covariance.pooled or len(self.coefficients.responses) > 1:
+            raise UnavailableError(
+                "compare_f_test is for one response and cov_type='nonrobust'. Use compare_test()."
+            )
+        test = self.compare_test(restricted)
+        return test.statistic / test.df / self.scale, test.pvalue, test.df
 
     def mv_test(self, hypotheses: Any = None, skip_intercept_test: bool = False) -> manova.MultivariateTests:
         """The four classical MANOVA tests of the global fit, which assume equal variances.
@@ -158,7 +225,8 @@ class FrechetResults(Results):
 
     @cached_property
     def tests(self) -> TermTests:
-        return TermTests(self.fit, self.covariance)
+        kind = DistanceTests if hasattr(self.space, "squares_among") else TermTests
+        return kind(self.fit, self.covariance)
 
     def _test(self, tests: TermTests, hypothesis: Hypothesis, null: str, *options: Any) -> HypothesisTest:
         if not (df := tests.df(hypothesis)):
@@ -194,7 +262,10 @@ class FrechetResults(Results):
         return self._test(self.tests, everything, null, method, n_resamples, seed)
 
     def anova(self, method: str = "analytic", n_resamples: int = N_RESAMPLES, seed: Any = 0) -> pd.DataFrame:
-        """Type II test of each term: the sum of squares that it adds to the others. See `global_test`."""
+        """Type II test of each term: the sum of squares that it adds to the others. See `global_test`.
+
+        `rsquared` is that sum's share of the total.
+        """
         terms, tests = self.data.predictors.terms, self.tests
         hypotheses = [Hypothesis.type_two(term, terms) for term in terms]
         table = pd.DataFrame(
@@ -205,8 +276,21 @@ class FrechetResults(Results):
             },
             index=[term.name for term in terms],
         )
+        table["rsquared"] = table["statistic"] / (self._total_squares or np.inf)
         table.attrs["null"] = "the term adds nothing to the others, interactions that contain it aside"
         return table
+
+    @property
+    def _total_squares(self) -> float:
+        """About the Fréchet mean; from distances alone, Gower's."""
+        sample = self.fit.sample
+        if self.space.numeric:
+            return sample.total_squares[0] * sample.varies
+        weights = sample.block.raw_weights
+        if isinstance(self.tests, DistanceTests):
+            return weights @ self.tests.squares @ weights / (2 * weights.sum())
+        centring = np.eye(len(weights)) - weights / weights.sum()
+        return self.space.sum_of_squares(sample.block.points, np.sqrt(weights)[:, None] * centring)
 
     def compare_test(
         self,

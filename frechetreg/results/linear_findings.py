@@ -62,24 +62,24 @@ class LinearFindings(Findings):
 
     def _coefficients(self, alpha: float) -> dict[str, pd.DataFrame]:
         found = self.results.coefficients
-        terms, errors = found.terms[:MAX_COEFFICIENT_ROWS], found.errors
+        terms = found.terms[:MAX_COEFFICIENT_ROWS]
         room = min(max(MAX_COEFFICIENT_ROWS // len(terms), 1), MAX_RESPONSES)
-        shown, half_width = found.space.featured_coordinates(room), errors.critical(alpha) * errors.se
+        shown = self.results.featured(room, coordinates=True)
+        params, errors = found.of_entries(shown)
+        half_width = errors.critical(alpha) * errors.se
         columns = {
-            "coef": found.params,
+            "coef": params,
             "std err": errors.se,
-            "t": errors.ratios(found.params),
+            "t": errors.ratios(params),
             **({} if self.results.covariance.textbook else {"df": errors.df + 0 * errors.se}),
-            "P>|t|": errors.pvalues(found.params),
-            f"[{alpha / 2:g}": found.params - half_width,
-            f"{1 - alpha / 2:g}]": found.params + half_width,
+            "P>|t|": errors.pvalues(params),
+            f"[{alpha / 2:g}": params - half_width,
+            f"{1 - alpha / 2:g}]": params + half_width,
         }
-        index = pd.MultiIndex.from_product([[found.responses[at] for at in shown], terms])
-        table = pd.DataFrame(
-            {name: cells[: len(terms), shown].T.ravel() for name, cells in columns.items()}, index
-        )
+        index = pd.MultiIndex.from_product([shown.names, terms])
+        table = pd.DataFrame({name: cells[: len(terms)].T.ravel() for name, cells in columns.items()}, index)
         some = f"{len(terms)} of {len(found.terms):,} terms" * (len(terms) < len(found.terms))
-        return {coefficients_title(found.space, room, some): table}
+        return {coefficients_title(found.space, len(shown.names), some): table}
 
     def summary_notes(self) -> Iterator[str]:
         results, design = self.results, self.rule.design

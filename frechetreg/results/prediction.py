@@ -1,5 +1,6 @@
 """Fitted Fréchet means with their uncertainty."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
@@ -9,21 +10,16 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array
-from frechetreg.exceptions import InputError, check_number
+from frechetreg.exceptions import InputError, UnavailableError, check_number
 from frechetreg.fitting.fit import Fit
+from frechetreg.inference import prediction_bands
 from frechetreg.inference.conformal import PredictionBalls
-from frechetreg.inference.influence import Estimates, Fits, Mapped, differences
+from frechetreg.inference.delta_method import Linearised
+from frechetreg.inference.influence import Estimates, Fits, Mapped
 from frechetreg.inference.metric_balls import bootstrap_radii
-from frechetreg.inference.sandwich import Errors
-from frechetreg.inputs.queries import Queries
+from frechetreg.results.functionals import Functionals
+from frechetreg.results.uncertain import Interval, Uncertain
 from frechetreg.spaces.labelled import row_index
-
-
-class Interval(NamedTuple):
-    """Edges, each shaped like the estimate."""
-
-    lower: Any
-    upper: Any
 
 
 class DensityBand(NamedTuple):
@@ -35,75 +31,7 @@ class DensityBand(NamedTuple):
     upper: Array
 
 
-class _Uncertain:
-    """k estimates shaped like the space's objects, with errors and intervals."""
-
-    def __init__(self, results: Any, queries: Queries) -> None:
-        self._results, self._queries, self._space = results, queries, results.space
-
-    entries: Array
-    _estimates: Estimates
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} at {len(self._queries.known):,} rows; see summary_frame()>"
-
-    def _edges(self, half_width: Array) -> tuple[Array, Array]:
-        raise NotImplementedError
-
-    def _objects(self, entries: Array) -> Any:
-        return self._space.assemble(self._queries.spread(entries), self._queries.index)
-
-    @cached_property
-    def _errors(self) -> Errors:
-        return self._results.sandwich.errors(self._estimates)
-
-    @property
-    def entry_errors(self) -> Array:
-        return self._errors.se.reshape(self.entries.shape)
-
-    @cached_property
-    def cov(self) -> Array:
-        """(k, D, D) covariance of each row's D entries."""
-        if not len(self.entries):
-            return self._queries.spread(np.empty((0, *[self.entries.shape[1]] * 2)))
-        return self._queries.spread(self._results.sandwich.covariances(self._estimates, self._errors))
-
-    def interval(self, alpha: float, *, simultaneous: bool = False, seed: int = 0) -> tuple[Array, Array]:
-        """(k, D) edges for the entries of the rows that have a fit."""
-        errors, unknown = self._errors, np.isnan(self.entry_errors)
-        critical, se = errors.critical(alpha), np.where(unknown, 0, self.entry_errors)
-        if not len(se):
-            return se, se
-        if simultaneous:
-            # An entry that a boundary pins even at Bonferroni's level cannot miss, so it doesn't count.
-            live = np.less(*self._edges(errors.critical(alpha / se.shape[1]) * se))
-            critical = self._results.sandwich.band(self._estimates, errors, alpha, seed, live)
-        lower, upper = self._edges(np.where(unknown, 0, critical * se))
-        return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
-
-    def conf_int(self, alpha: float = 0.05) -> Interval:
-        """Intervals that each cover their own entry with probability 1 − alpha."""
-        return Interval(*map(self._objects, self.interval(alpha)))
-
-    def conf_band(self, alpha: float = 0.05, seed: int = 0) -> Interval:
-        """Intervals that cover all entries of a row at once with probability 1 − alpha."""
-        return Interval(*map(self._objects, self.interval(alpha, simultaneous=True, seed=seed)))
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Estimate, error and pointwise interval, with one line for each row and entry."""
-        queries = self._queries
-        rows = pd.RangeIndex(len(queries.known)) if queries.index is None else queries.index.to_flat_index()
-        index = pd.MultiIndex.from_product(
-            [rows, self._space.entry_names()], names=[rows.name or "row", "response"]
-        )
-        columns = (self.entries, self.entry_errors, *self.interval(alpha))
-        names = ("mean", "mean_se", "mean_ci_lower", "mean_ci_upper")
-        return pd.DataFrame(
-            {n: queries.spread(c).ravel() for n, c in zip(names, columns, strict=True)}, index
-        )
-
-
-class Prediction(_Uncertain):
+class Prediction(Uncertain):
     """Fits at k queries, from `get_prediction`.
 
     Examples
@@ -118,23 +46,23 @@ class Prediction(_Uncertain):
 
     @cached_property
     def anchors(self) -> Array:
-        return self._results.fit.anchors(self._queries.exog)
+        return self._fit.anchors(self._queries.exog)
 
     @cached_property
     def entries(self) -> Array:  # type: ignore[override]
         if not len(self.anchors):
-            return self._results.fit.entries(self._queries.exog)
+            return self._fit.entries(self._queries.exog)
         return self._space.decode(self.anchors.copy())
 
     @cached_property
     def _centred(self) -> Fit[Any]:
-        fit = self._results.fit
+        fit = self._fit
         return fit if fit.rule.centred is fit.rule else Fit(fit.sample, fit.rule.centred)
 
     @cached_property
     def _centres(self) -> Array:
         """The anchors that intervals and balls are built round."""
-        if self._centred is self._results.fit:
+        if self._centred is self._fit:
             return self.anchors
         centres, known = self.anchors.copy(), self._centred.rule.determines(self._queries.exog)
         centres[known] = self._centred.anchors(self._queries.exog[known])
@@ -142,7 +70,7 @@ class Prediction(_Uncertain):
 
     @cached_property
     def _estimates(self) -> Fits:  # type: ignore[override]
-        fixed_weights, fit = self._results.sandwich.covariance.fixed_weights, self._centred
+        fixed_weights, fit = self._sandwich.covariance.fixed_weights, self._centred
         return Fits(fit, fit.rule.functionals(self._queries.exog), self._centres, "entries", fixed_weights)
 
     @property
@@ -174,7 +102,7 @@ class Prediction(_Uncertain):
         """
         if not len(self._centres):
             raise InputError("No row has a fit, so there is no density. Fill in the missing predictors.")
-        sandwich, bands = self._results.sandwich, []
+        sandwich, bands = self._sandwich, []
         for row, anchor in enumerate(self._centres):
             values, density, jacobian = self._space.density_map(anchor, support)
             slopes = jacobian / np.where(density > 0, density, np.inf)
@@ -187,7 +115,7 @@ class Prediction(_Uncertain):
 
     def confidence_radius(self, alpha: float = 0.05) -> Array:
         """(k,) radii of balls round the fits that hold the true fit with probability 1 − alpha."""
-        sandwich, space = self._results.sandwich, self._space
+        sandwich, space = self._sandwich, self._space
         if not len(self.anchors):
             return self._queries.spread(np.empty(0))
         if space.numeric:
@@ -217,7 +145,7 @@ class Prediction(_Uncertain):
         points = space.encode_like(batch if count == 1 or known.all() else _take(batch, known))
         fitted = space.project(self.anchors)
         distances = np.sqrt(space.squared_distance(fitted, np.broadcast_to(points, fitted.shape)))
-        if space.numeric and not self._results.fit.sample.varies:
+        if space.numeric and not self._fit.sample.varies:
             # A ball of radius 0 must still hold its own centre, after the trip to an object and back.
             distances[np.abs(points - fitted).max(axis=1) <= 1e-13 * np.abs(fitted).max()] = 0
         return self._queries.spread(distances) <= radii
@@ -233,51 +161,85 @@ class Prediction(_Uncertain):
     ) -> Array:
         """(k,) radii of balls round the fits that hold a new response with probability 1 − alpha.
 
-        Infinite with fewer than 1/alpha − 1 rows. `cv`, `groups`, `gap` and `seed` are as in `cv_error`.
+        Case weights count as survey weights. With fewer than 1/alpha − 1 rows it is infinite, and warns.
+        `cv`, `groups`, `gap` and `seed` are as in `cv_error`.
         """
-        check_number("alpha", alpha, 0, 1)
-        fit = self._results.fit
-        balls = PredictionBalls.calibrate(
-            fit, fit.folds.overridden(cv, self._results.data.labels(groups), gap, seed)
-        )
+        balls = PredictionBalls.calibrate(self._fit, self._folds(alpha, cv, groups, gap, seed))
         return self._queries.spread(balls.radii(self._queries.exog, alpha)[:, 0])
+
+    def _folds(self, alpha: float, cv: Any = None, groups: Any = None, gap: Any = None, seed: Any = 0) -> Any:
+        check_number("alpha", alpha, 0, 1)
+        return self._fit.folds.overridden(cv, self._results.data.labels(groups), gap, seed)
+
+    def prediction_band(self, alpha: float = 0.05, **folds: Any) -> Interval:
+        """Edges that hold all entries of a new response at once, with probability 1 − alpha.
+
+        `folds` are the options of `prediction_radius`.
+        """
+        return self._new_response(self._folds(alpha, **folds), alpha, simultaneous=True)
+
+    def conf_int(self, alpha: float = 0.05, obs: bool = False) -> Interval:
+        """Intervals that each cover their own entry of the fit or, if `obs`, of a new response."""
+        if not obs:
+            return super().conf_int(alpha)
+        folds = self._folds(alpha)
+        if not (self._results.covariance.pooled and self._space.linear):
+            return self._new_response(folds, alpha, simultaneous=False)
+        squares = self._results.tests.on_coordinates.residual_squares / self._space.coordinate_scale() ** 2
+        se = np.sqrt(self.entry_errors**2 + squares / self._results.df_resid)
+        return Interval(*map(self._objects, self._edges(self._errors.critical(alpha) * se)))
+
+    def _new_response(self, folds: Any, alpha: float, simultaneous: bool) -> Interval:
+        space = self._space
+        if not space.numeric:
+            raise UnavailableError(f"Objects in {space!r} have no entries. Use prediction_radius().")
+        below, above = prediction_bands.reaches(self._fit, folds, self._queries.exog, alpha, simultaneous)
+        edges = self.entries - below, self.entries + above
+        if space.linear and len(below):
+            fitted = space.project(self.anchors)
+            edges = space.interval(fitted.copy(), below)[0], space.interval(fitted.copy(), above)[1]
+        return Interval(*map(self._objects, edges))
+
+    def functional(self, *functionals: Any, alpha: float = 0.05) -> pd.DataFrame:
+        """Numbers computed from each *fitted object*, with delta-method intervals, as in `Contrast.tidy`.
+
+        That is not the expected value of the same number for a response: see `Results.regress_functional`.
+
+        Parameters
+        ----------
+        *functionals
+            For distributions "mean", "median", "sd", "iqr", "gini", `quantile(level)` or
+            `share(lower, upper)`. In any space, a function from a batch of k objects to k numbers.
+        alpha : float
+        """
+        table, bounds = self._functional_table(functionals, alpha, "the fit")
+        return table.assign(lower=table["lower"].clip(*bounds), upper=table["upper"].clip(*bounds))
+
+    def _functional(self, functionals: Functionals) -> tuple[Array, Array, Callable[[], Estimates]]:
+        values = functionals.checked(functionals(self.entries), "fits")
+        centres = values if self._centred is self._fit else functionals(self._centre_entries)
+        return (
+            values,
+            centres,
+            lambda: Linearised.of(functionals, self._tangents, self._sandwich.covariance.dependence),
+        )
+
+    @cached_property
+    def _centre_entries(self) -> Array:
+        same = self._centred is self._fit or not len(self.anchors)
+        return self.entries if same else self._space.decode(self._centres.copy())
+
+
+class MarginalMeans(Prediction):
+    """Fits averaged over the sample's rows, with one variable set to each of its `labels`."""
+
+    def _folds(self, *_: Any, **__: Any) -> Any:
+        raise UnavailableError(
+            "A marginal mean is an average over rows, so it has no new response. Use get_prediction()."
+        )
 
 
 def _take(batch: Any, wanted: Array) -> Any:
     if isinstance(batch, tuple):
         return tuple(_take(part, wanted) for part in batch)
     return list(compress(batch, wanted)) if isinstance(batch, list) else batch[wanted]
-
-
-class Contrast(_Uncertain):
-    """Entry-by-entry differences between fits at k pairs of queries, from `get_contrast`."""
-
-    def __init__(self, first: Prediction, second: Prediction) -> None:
-        count, other = len(first._queries.known), len(second._queries.known)
-        if count != other and 1 not in (count, other):
-            raise InputError(f"Cannot pair {count} rows with {other} reference rows. Give one, or one a row.")
-        known = first._queries.known & second._queries.known
-        mine, theirs = (
-            np.broadcast_to(np.cumsum(side._queries.known) - 1, known.shape)[known]
-            for side in (first, second)
-        )
-        index = (first if count >= other else second)._queries.index
-        super().__init__(first._results, Queries(first._queries.exog[mine], known, index))
-        self.entries = first.entries[mine] - second.entries[theirs]
-        centres = [side._space.decode(side._centres.copy()) for side in (first, second) if known.any()]
-        self._centre = centres[0][mine] - centres[1][theirs] if centres else self.entries
-        pooled = first._results.sandwich.covariance.pooled
-        self._estimates = differences(first._estimates[mine], second._estimates[theirs], pooled)
-
-    def _edges(self, half_width: Array) -> tuple[Array, Array]:
-        return self._centre - half_width, self._centre + half_width
-
-    @property
-    def difference(self) -> Any:
-        """Fit less reference fit."""
-        return self._objects(self.entries.copy())
-
-    @property
-    def se(self) -> Any:
-        """Its standard errors."""
-        return self._objects(self.entry_errors.copy())

@@ -12,6 +12,7 @@ from frechetreg.spaces.matrices.gaussian import Gaussian
 from frechetreg.spaces.matrices.network import Network
 from frechetreg.spaces.matrices.spd import SPD
 from frechetreg.spaces.metric import Metric
+from frechetreg.spaces.precomputed import Precomputed
 from frechetreg.spaces.product import Product
 from frechetreg.spaces.solvers.manifold import Manifold
 
@@ -25,6 +26,7 @@ __all__ = [
     "Manifold",
     "Metric",
     "Network",
+    "Precomputed",
     "Product",
     "Simplex",
     "Space",

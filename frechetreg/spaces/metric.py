@@ -1,32 +1,23 @@
 """Any objects, known only through a distance function."""
 
-import copy
 import pickle
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
-from dataclasses import replace
 from numbers import Number, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array, chunks, progress
-from frechetreg.exceptions import InputError, InputTypeError, SizeError, UnavailableError
-from frechetreg.spaces.base import Means, Space
+from frechetreg.core.arrays import Array, progress
+from frechetreg.exceptions import InputError, InputTypeError, SizeError
+from frechetreg.spaces.base import Space
 from frechetreg.spaces.labelled import positions
+from frechetreg.spaces.pairwise import Pairwise, private, slack_of
 
 MAX_OBJECTS = 5_000
-#: Distances may be negative or asymmetric by this share of their median. It allows for the square root of
-#: an error in single precision.
-SLACK = 1e-3
-
-_NO_ERRORS = (
-    "Objects in a Metric space have no entries, so no standard errors or intervals. "
-    "Use get_prediction(...).confidence_radius() for a ball round each fit."
-)
 
 
-class Metric(Space):
+class Metric(Pairwise):
     """Any sequence of objects. A mean is the observed object with the least weighted squared distance.
 
     Parameters
@@ -44,19 +35,14 @@ class Metric(Space):
     array([1., 4.])
     """
 
-    numeric = False
     #: The columns' names, if the objects were the rows of a table.
     _columns: list[Hashable] | None = None
 
     def __init__(self, distance: Callable[[Any, Any], float]) -> None:
         if not callable(distance):
             raise InputTypeError(f"Metric needs a function of two objects, not {distance!r}.")
+        super().__init__()
         self.function = distance
-        # Entries and points are positions in the pool. The members are those first encoded: the data.
-        self._pool: list[Any] = []
-        self._members = np.empty(0, dtype=int)
-        self._measured: Array | None = None
-        self._scaled: Array | None = None
 
     def __repr__(self) -> str:
         return f"Metric({getattr(self.function, '__name__', type(self.function).__name__)})"
@@ -71,9 +57,6 @@ class Metric(Space):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, function=pickle.loads(state["function"]))
-
-    def describe(self) -> str:
-        return "Each fit is the best of the observed objects; tests use the distances' classical scaling."
 
     def distance(self, a: Any, b: Any) -> Any:
         """Distance between two objects, or between batches pair by pair.
@@ -100,7 +83,7 @@ class Metric(Space):
             raise InputTypeError(f"Metric needs a sequence of objects, not a {type(objects).__name__}.")
         space = type(self)(self.function)
         items = np.asarray(objects) if hasattr(objects, "columns") else objects
-        space._pool = list(map(_private, items))
+        space._pool = list(map(private, items))
         space.shape = (1,)
         space._columns = list(objects.columns) if hasattr(objects, "columns") else None
         missing = [pd.api.types.is_scalar(item) and pd.isna(item) for item in space._pool]
@@ -120,21 +103,12 @@ class Metric(Space):
         # Objects need not support ==, and two functions can share a name, so the distances decide.
         if not isinstance(other, Metric) or len(points) != len(theirs):
             return False
-        squares = self._squares_among(points)
-        slack = 1e-3 * _slack(np.sqrt(squares))
-        if not np.allclose(squares, other._squares_among(theirs), atol=slack**2):
+        squares = self.squares_among(points)
+        slack = 1e-3 * slack_of(np.sqrt(squares))
+        if not np.allclose(squares, other.squares_among(theirs), atol=slack**2):
             return False
         pairs = zip(self.assemble(points), other.assemble(theirs), strict=True)
         return all(a is b or self.function(a, b) <= self.function(a, a) + slack for a, b in pairs)
-
-    def assemble(self, entries: Array, index: pd.Index | None = None) -> list[Any]:
-        return list(map(self.assemble_one, entries))
-
-    def assemble_one(self, entries: Array, labelled: bool = False) -> Any:
-        return None if np.isnan(entries[0]) else _private(self._pool[int(entries[0])])
-
-    def entry_names(self) -> list[Hashable]:
-        return ["object"]
 
     # ---- Distances
 
@@ -161,12 +135,6 @@ class Metric(Space):
         for pair in np.flatnonzero(wrong):
             raise InputError(f"{self._call(first[pair], second[pair])} is no distance: one is {rule}.")
 
-    def _squares(self) -> Array:
-        """Squared distances between the members, measured on first use."""
-        if self._measured is None:
-            self._measured = self._measure_members() ** 2
-        return self._measured
-
     def _measure_members(self) -> Array:
         members, n = self._members, len(self._members)
         if n > MAX_OBJECTS:
@@ -178,7 +146,7 @@ class Metric(Space):
         for row in progress(range(1, n), "Distances") if n > 100 else range(1, n):
             distances[row, :row] = self._measure([listed[row]] * row, listed[:row])
         distances += distances.T
-        slack, rows = _slack(distances), np.arange(n)
+        slack, rows = slack_of(distances), np.arange(n)
         self._refuse(
             distances.min(axis=1) < -slack, members, members[distances.argmin(axis=1)], "not negative"
         )
@@ -192,42 +160,6 @@ class Metric(Space):
             self._refuse(abs(back - there) > slack + 1e-6 * there, first, second, "the same in either order")
         return distances
 
-    def _scaling(self) -> Array:
-        """The members' coordinates, from the positive part of their doubly centred squared distances."""
-        if self._scaled is None:
-            means = self._squares().mean(axis=0)
-            values, vectors = np.linalg.eigh((means + means[:, None] - means.mean() - self._squares()) / 2)
-            kept = max(1, np.count_nonzero(values > 1e-13 * values[-1]))
-            self._scaled = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :kept].copy()
-        return self._scaled
-
-    def _places(self, points: Array) -> Array:
-        """Each point's place among the members, or −1."""
-        places = np.full(len(self._pool), -1)
-        places[self._members] = np.arange(len(self._members))
-        return places[points[..., 0].astype(int)]
-
-    def _squares_among(self, points: Array) -> Array:
-        """(n, n) squared distances between some of the members."""
-        places, squares = self._places(points), self._squares()
-        return squares if np.array_equal(places, np.arange(len(squares))) else squares[np.ix_(places, places)]
-
-    # ---- Geometry
-
-    def encode(self, entries: Array) -> Array:
-        if not len(self._members):
-            self._members = entries[:, 0].astype(int)
-        return entries.copy()
-
-    def decode(self, anchors: Array) -> Array:
-        return anchors
-
-    def coordinates(self, points: Array) -> Array:
-        places = self._places(points)
-        if (places < 0).any():
-            raise UnavailableError("Only the objects that a Metric model was fitted to have coordinates.")
-        return self._scaling()[places]
-
     def squared_distance(self, a: Array, b: Array) -> Array:
         first, second = self._places(a), self._places(b)
         if self._measured is not None and (first >= 0).all() and (second >= 0).all():
@@ -235,65 +167,8 @@ class Metric(Space):
         first, second = a[:, 0].astype(int), b[:, 0].astype(int)
         distances = self._measure(first, second)
         # A lone distance gives no scale, so rounding is then judged in absolute terms.
-        self._refuse(distances < -(_slack(distances) or 1e-6), first, second, "not negative")
+        self._refuse(distances < -(slack_of(distances) or 1e-6), first, second, "not negative")
         return distances**2
-
-    def sum_of_squares(self, points: Array, contrasts: Array) -> float:
-        """tr(C G Cᵀ) = −½ tr(C D² Cᵀ), for Gower's centred matrix G with its negative eigenvalues kept."""
-        return float(np.vdot(contrasts @ self._squares_among(points), contrasts) / -2)
-
-    def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
-        squares = self._squares_among(points)
-        anchors, unique = np.empty((len(weights), 1)), np.ones(len(weights), dtype=bool)
-        for rows in chunks(len(weights), len(points)):
-            values = weights[rows] @ squares
-            size = np.vecdot(np.abs(weights[rows]), squares[values.argmin(axis=1)])[:, None]
-            tied = values <= values.min(axis=1, keepdims=True) + 1e-13 * size
-            best = tied.argmax(axis=1)
-            unique[rows] = ~(tied & (squares[best] > 1e-12 * size)).any(axis=1)
-            if (several := ~unique[rows]).any():
-                best[several] = self._break_ties(tied[several], points, squares)
-            anchors[rows] = points[best]
-        return replace(Means.exact(anchors), unique=unique)
-
-    def _break_ties(self, tied: Array, points: Array, squares: Array) -> Array:
-        """(k,) the most central of each row's tied objects, and then the first as text, in any row order."""
-        rivals = np.flatnonzero(tied.any(axis=0))
-        totals = np.sort(squares[rivals], axis=1).sum(axis=1)
-        texts = [_text(self._pool[int(position)]) for position in points[rivals, 0]]
-        rivals = rivals[[j for *_, j in sorted(zip(totals, texts, range(len(rivals)), strict=True))]]
-        return rivals[tied[:, rivals].argmax(axis=1)]
-
-    def log(self, anchors: Array, points: Array) -> Array:
-        return self.coordinates(points) - self.coordinates(anchors)[:, None]
-
-    def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
-        return tangents
-
-    def differential(self, anchors: Array, tangents: Array) -> Array:
-        raise UnavailableError(_NO_ERRORS)
-
-    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
-        raise UnavailableError(_NO_ERRORS)
-
-    def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
-        return tangents
-
-
-def _slack(distances: Array) -> float:
-    """How far rounding may have moved one of these distances."""
-    positive = distances[distances > 0]
-    # Among mostly equal objects the median may itself be rounding.
-    return SLACK * np.median(positive) + 1e-7 * min(positive.max(), 1) if len(positive) else 0.0
-
-
-def _text(item: Any) -> str:
-    return repr(sorted(map(repr, item)) if isinstance(item, Set) else item)
-
-
-def _private(item: Any) -> Any:
-    """A copy of a container that could be edited. Other objects may be compared by identity, so they stay."""
-    return copy.deepcopy(item) if isinstance(item, np.ndarray | list | set | dict) else item
 
 
 def _depth(item: Any) -> int:

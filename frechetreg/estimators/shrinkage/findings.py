@@ -62,14 +62,17 @@ class ShrinkageFindings(Findings):
 
     def _strongest_coefficients(self) -> dict[str, pd.DataFrame]:
         space, terms = self.results.space, np.array(self.results.model.exog_names)
-        shown, names = space.featured_coordinates(MAX_RESPONSES), space.coordinate_names()
-        values = self.rule.coefficients(shown)
-        values /= np.broadcast_to(space.coordinate_scale(), len(names))[shown]
+        shown = self.results.featured(MAX_RESPONSES, coordinates=True)
+        needed, among = shown.compact()
+        values = self.rule.coefficients(needed)
+        values = among.of(
+            values / np.broadcast_to(space.coordinate_scale(), len(space.coordinate_names()))[needed]
+        )
         effects = np.linalg.norm(values[1:], axis=1) * self.results.fit.sample.block.exog.std(axis=0)
         rows = np.append(0, np.sort(np.argsort(-effects, kind="stable")[:MAX_TERMS]) + 1)
         some = f"the {MAX_TERMS} strongest of {len(effects):,} predictors" * (len(effects) > MAX_TERMS)
-        table = pd.DataFrame(values[rows], terms[rows], [names[at] for at in shown])
-        return {coefficients_title(space, MAX_RESPONSES, some): table}
+        table = pd.DataFrame(values[rows], terms[rows], shown.names)
+        return {coefficients_title(space, len(shown.names), some): table}
 
     def summary_notes(self) -> Iterator[str]:
         yield "A shrunken fit is biased, so it has no standard errors or tests. Use fit() for those."

@@ -1,6 +1,7 @@
 """Global Fréchet regression, and the paper's two estimators that add Θ to it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,18 @@ from frechetreg.fitting.sample import Sample
 CURVED_ROWS_SCORED = 50
 
 
+class DeferredRule(GlobalRule):
+    """Least squares whose responses are read on first use. From distances their coordinates take n³ steps."""
+
+    def __init__(self, sample: Sample) -> None:
+        vars(self).update(_sample=sample, design=GlobalRule.design_of(sample.block))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("offset", "effects"):
+            vars(self).update(vars(GlobalRule.learn(self._sample.coordinates)))
+        return object.__getattribute__(self, name)
+
+
 @dataclass(frozen=True)
 class Global(Estimator):
     """Petersen and Müller's (2019) estimator. `tau` and `eps` only set what `theta` shows."""
@@ -34,7 +47,7 @@ class Global(Estimator):
             check_number("tau", self.tau, closed=True)
 
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
-        rule = GlobalRule.learn(sample.coordinates)
+        rule = GlobalRule.learn(sample.coordinates) if sample.space.numeric else DeferredRule(sample)
         if rule.rank >= len(sample):
             raise InputError(
                 f"The design has rank {rule.rank} with the intercept, on {len(sample)} rows, which leaves "

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from frechetreg.core.arrays import Array
-from frechetreg.core.canvas import BAND, BLUE, GREY, Canvas, level, name_ticks, positions_of, text
+from frechetreg.core.canvas import BAND, BLUE, GREY, Canvas, level, name_ticks, text
+from frechetreg.core.entries import Entries, positions_of
 from frechetreg.report.plots.fit import band_level
 
 MAX_TERMS = 12
@@ -25,11 +26,11 @@ def plot_coefficients(results: Any, terms: Any, responses: Any, alpha: float | N
     as_curves = space.argument_name and len(names) > 1 and responses is None and not as_profiles
 
     notes, limit = [], MAX_PROFILES if as_profiles else MAX_RESPONSES
-    columns = np.arange(len(names)) if as_curves else space.featured_coordinates(limit)
-    if responses is not None:
-        columns = positions_of(responses, names, "responses")
-    elif len(space.featured_coordinates(limit + 1)) > len(columns):
-        notes.append(f"{len(columns)} of {len(names):,} responses.")
+    shown = (
+        Entries.at(np.arange(len(names)), names) if as_curves else results.featured(limit, True, responses)
+    )
+    if responses is None and len(shown.names) < (count := len(space.distinct_coordinates())):
+        notes.append(f"{len(shown.names)} of {count:,} responses.")
     edges = np.empty((0, *params.shape))
     if alpha is not None and as_curves:
         edges = np.array(results.conf_band(alpha))
@@ -38,19 +39,18 @@ def plot_coefficients(results: Any, terms: Any, responses: Any, alpha: float | N
         edges = np.asarray(results.conf_int(alpha)).reshape(*params.shape[::-1], 2).T
         notes.append(f"Intervals: {level(alpha)} pointwise.")
     # The estimate, then any edges, for each term and response.
-    table = np.concatenate([params[None], edges])[:, rows][:, :, columns]
-    names = [names[j] for j in columns]
+    table, names = shown.of(np.concatenate([params[None], edges])[:, rows]), shown.names
 
     if as_curves:
-        canvas = _curves(ax, table, space.levels, term_names, space.argument_name)
+        canvas = curves(ax, table, space.levels, term_names, space.argument_name)
     elif as_profiles:
-        canvas = _curves(ax, table.mT, np.arange(len(rows)), names, "predictor")
+        canvas = curves(ax, table.mT, np.arange(len(rows)), names, "predictor")
         for panel in canvas.axes:
             name_ticks(panel.xaxis, term_names, 5)
-    elif len(columns) == 1:
-        canvas = _points(ax, table.mT, term_names, names)
+    elif len(names) == 1:
+        canvas = points(ax, table.mT, term_names, names)
     else:
-        canvas = _points(ax, table, names, term_names)
+        canvas = points(ax, table, names, term_names)
     return canvas.finish(notes=notes)
 
 
@@ -63,30 +63,37 @@ def _rows(results: Any, terms: Any) -> Array:
     return positions_of([row for term in wanted for row in whole.get(term, [term])], names, "terms")
 
 
-def _curves(ax: Any, table: Array, along: Array, titles: list[Any], xlabel: str) -> Canvas:
+def curves(
+    ax: Any, table: Array, along: Array, titles: list[Any], xlabel: str, quantity: str = "coefficient"
+) -> Canvas:
+    """A panel for each title. `table` is as in `points`."""
     canvas = Canvas(ax, len(titles))
     for panel, (estimate, *edges), title in zip(canvas.axes, table.swapaxes(0, 1), titles, strict=True):
         panel.plot(along, estimate, color=BLUE, lw=1.8, gid="fit")
         if edges:
             panel.fill_between(along, *edges, color=BLUE, **BAND)
         panel.axhline(0, **ZERO)
-        panel.set(xlabel=xlabel, ylabel="coefficient")
+        panel.set(xlabel=xlabel, ylabel=quantity)
         panel.set_title(_title(title, estimate), fontsize="medium")
     return canvas
 
 
-def _points(ax: Any, table: Array, names: list[Any], titles: list[Any]) -> Canvas:
+def points(
+    ax: Any, table: Array, names: list[Any], titles: list[Any], quantity: str = "coefficient"
+) -> Canvas:
+    """A panel for each title. `table` is (1 or 3, titles, names): estimates, then any edges."""
     canvas = Canvas(ax, len(titles), (3.4 if len(titles) > 1 else 5.6, 0.9 + 0.25 * len(names)))
     along = np.arange(len(names))
     for number, (panel, (estimate, *edges)) in enumerate(zip(canvas.axes, table.swapaxes(0, 1), strict=True)):
         panel.plot(estimate, along, "o", color=BLUE, ms=5, gid="fit")
         if edges:
             panel.hlines(along, *edges, color=BLUE, gid="band")
-        panel.axvline(0, **ZERO)
+        if quantity != "fit":
+            panel.axvline(0, **ZERO)
         name_ticks(panel.yaxis, names, len(names))
         panel.tick_params(labelleft=number % canvas.columns == 0)
         panel.locator_params(axis="x", nbins=4)
-        panel.set(xlabel="coefficient", ylim=(len(names) - 0.5, -0.5))
+        panel.set(xlabel=quantity, ylim=(len(names) - 0.5, -0.5))
         panel.set_title(_title(titles[number], estimate), fontsize="medium")
     return canvas
 

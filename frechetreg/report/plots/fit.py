@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from frechetreg.core.canvas import positions_of
+from frechetreg.core.entries import positions_of
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, check_choice, check_number
 from frechetreg.report.plots import panels
 from frechetreg.report.plots.sweep import MAX_POINTS, Sweep, Variable

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from frechetreg.core.canvas import BAND, BLUE, DOTS, GREY, Canvas, level, name_ticks, positions_of, text
+from frechetreg.core.canvas import BAND, BLUE, DOTS, GREY, Canvas, level, name_ticks, text
+from frechetreg.core.entries import Entries
 from frechetreg.core.wording import value_text
 from frechetreg.report.plots.sweep import Sweep, Variable
 
@@ -18,11 +19,13 @@ MAX_ENTRIES = 6
 def entries(sweep: Sweep, ax: Any, responses: Any = None, hue: Variable | None = None) -> Figure:
     space, x, alpha = sweep.space, sweep.x, sweep.alpha
     names = _entry_names(sweep)
-    shown, more = space.featured_entries(MAX_ENTRIES), ""
-    if responses is not None:
-        shown = positions_of(responses, names, "responses")
-    elif len(space.featured_entries(MAX_ENTRIES + 1)) > len(shown):
-        more = f"{len(shown)} of {len(names):,} entries."
+    if responses is None or sweep.labels is None:
+        shown = sweep.results.featured(MAX_ENTRIES, responses=responses)
+        shown = shown if sweep.labels is None else Entries.at(shown.places, names)
+    else:
+        shown = Entries.named(responses, names, "responses")
+    count = len(space.distinct_entries())
+    more = f"{len(shown.names)} of {count:,} entries." * (responses is None and len(shown.names) < count)
 
     settings: list[tuple[Any, Any, str]] = [(None, BLUE, "fit")]
     dot_colours: Any = GREY
@@ -37,12 +40,13 @@ def entries(sweep: Sweep, ax: Any, responses: Any = None, hue: Variable | None =
         fits = sweep.fits(x.grid, setting)
         curves.append((fits, () if alpha is None else fits.prediction.interval(alpha), colour, label))
 
-    canvas, keys = Canvas(ax, len(shown)), {}
-    for panel, entry in zip(canvas.axes, shown, strict=True):
+    canvas, keys = Canvas(ax, len(shown.names)), {}
+    for entry, (panel, name) in enumerate(zip(canvas.axes, shown.names, strict=True)):
         if len(places):
-            panel.scatter(_spread_out(x, places), observed[:, entry], color=dot_colours, **DOTS)
+            panel.scatter(_spread_out(x, places), shown.of(observed)[:, entry], color=dot_colours, **DOTS)
         for number, (fits, edges, colour, label) in enumerate(curves):
-            fitted, band = fits.entries[:, entry], [edge[:, entry] for edge in edges]
+            band: list[Any]
+            fitted, band = shown.of(fits.entries)[:, entry], [shown.of(edge)[:, entry] for edge in edges]
             if x.discrete:
                 where = fits.places + 0.6 * ((number + 0.5) / len(curves) - 0.5)
                 (keys[label],) = panel.plot(where, fitted, "o", color=colour, mec="white", ms=7, gid="fit")
@@ -55,8 +59,8 @@ def entries(sweep: Sweep, ax: Any, responses: Any = None, hue: Variable | None =
                     lower, upper = map(fits.queries.spread, band)
                     panel.fill_between(where, lower, upper, color=colour, **BAND)
         _label_x(panel, x)
-        is_level = isinstance(names[entry], float)
-        panel.set_ylabel(f"quantile {names[entry]:g}" if is_level else text(names[entry]))
+        is_level = isinstance(name, float)
+        panel.set_ylabel(f"quantile {name:g}" if is_level else text(name))
     bands = (
         "" if alpha is None else f"{'Bars' if x.discrete else 'Bands'}: {level(alpha)} pointwise intervals."
     )

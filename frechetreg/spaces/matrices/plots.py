@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from frechetreg.core.arrays import Array
-from frechetreg.core.canvas import BLUE, GREY, Canvas, bare, name_ticks, positions_of, text
+from frechetreg.core.canvas import BLUE, GREY, Canvas, bare, name_ticks, text
+from frechetreg.core.entries import positions_of
 from frechetreg.exceptions import InputError
 from frechetreg.spaces.drawing import RING, Sweep, draw_curves
 

@@ -1,0 +1,1 @@
+"""Weight rules whose fits are averaged over the covariates."""

@@ -1,0 +1,132 @@
+"""Doubly robust means of treatment arms (Robins, Rotnitzky and Zhao 1994; Lin, Kong and Wang 2023)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block
+from frechetreg.estimators.effects.averaged import ScenarioRule, weights_in_parts
+from frechetreg.estimators.effects.propensity import Logistic, Propensity
+from frechetreg.exceptions import InputError, UnavailableError
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.scores import Scores
+
+FOLDS = 5
+#: Arms don't overlap if over `MAX_UNMATCHED` of the rows have under `UNLIKELY` of an arm's average chance.
+UNLIKELY, MAX_UNMATCHED = 0.02, 0.05
+
+
+class DoublyRobust(ScenarioRule):
+    """Weights Σⱼ pⱼ [(1 − cⱼ) w(xⱼ) + cⱼ δⱼ]: averaged fits, plus residuals over their propensities.
+
+    The fit w at row j is made without j's fold, and δⱼ is all on row j. cⱼ is 0 outside the arm and in
+    proportion to 1/propensity within it, with Σ pⱼ cⱼ = 1.
+
+    Parameters
+    ----------
+    scenarios : the rows with everyone in each of the `wanted` arms
+    arms : (n,) the arm that each row is in
+    """
+
+    ignores_responses = False
+
+    def __init__(
+        self, fit: Fit[Any], scenarios: Sequence[Block], wanted: list[Any], arms: Any, classifier: Any
+    ) -> None:
+        super().__init__(scenarios)
+        self.sample, folds = fit.sample, fit.folds
+        self.pairs = list(Folds(folds.n, FOLDS, folds.labels, folds.gap, folds.seed))
+        codes, levels = pd.factorize(np.asarray(arms, dtype=object))
+        self.arms = pd.Index(levels).get_indexer(wanted)
+        for name, arm in zip(wanted, self.arms, strict=True):
+            if not all((codes[train] == arm).any() for train, _ in self.pairs):
+                raise InputError(f"Too few rows or groups are in the arm {name!r}. Merge it or leave it out.")
+
+        self.propensity = (
+            Logistic(scenarios[0], codes)
+            if classifier is None
+            else Propensity(scenarios[0], codes, classifier, self.pairs)
+        )
+        members = codes == self.arms[:, None]
+        relative = self.propensity.chances.T[self.arms] / (members @ self.shares)[:, None]
+        for name, unmatched in zip(wanted, (relative < UNLIKELY) @ self.shares, strict=True):
+            if unmatched > MAX_UNMATCHED:
+                raise InputError(
+                    f"The arms don't overlap: {unmatched:.0%} of the rows have almost no chance of being in "
+                    f"{name!r}, given their other predictors. Keep the rows where every arm occurs."
+                )
+        inverse = members * self.shares / np.maximum(relative, UNLIKELY / 2)
+        #: (arms, n) pⱼ cⱼ.
+        self.direct = inverse / inverse.sum(axis=1, keepdims=True)
+
+        self.fits = [fit.refit(train) for train, _ in self.pairs]
+        for fold, (_, test) in zip(self.fits, self.pairs, strict=True):
+            if not all(fold.rule.determines(rows.exog[test]).all() for rows in scenarios):
+                raise InputError(
+                    f"A held-out row has no fit in one of the arms: {fold.rule.undetermined_reason}. Merge "
+                    "rare levels, or drop interactions that the arms don't share."
+                )
+
+    def _held_out(self, exog: Array, values: Array) -> Array:
+        """(n, dim) out-of-fold fits to the rows' `values`, which in a flat space are their points."""
+        fitted = np.empty(values.shape)
+        for fit, (train, test) in zip(self.fits, self.pairs, strict=True):
+            if self.sample.space.flat:
+                fitted[test] = fit.averages(exog[test])
+            else:
+                for part, weights in weights_in_parts(fit.rule, exog[test], fit.sample.training):
+                    fitted[test[part]] = weights @ values[train]
+        return fitted
+
+    def _indirect(self, number: int) -> Array:
+        """(n,) the weights that come through the fits."""
+        exog, factors = self.scenarios[number].exog, self.shares - self.direct[number]
+        total = np.zeros(len(factors))
+        for fit, (train, test) in zip(self.fits, self.pairs, strict=True):
+            queries, by_query = exog[test], factors[test]
+            if fit.rule.linear:
+                # Weights are affine in the query, so two queries give any combination of them.
+                queries = queries[0] + np.array([0 * queries[0], by_query @ (queries - queries[0])])
+                by_query = np.array([by_query.sum() - 1, 1])
+            for part, weights in weights_in_parts(fit.rule, queries, fit.sample.training):
+                total[train] += by_query[part] @ weights
+        return total
+
+    def weights(self, queries: Array, training: Block) -> Array:
+        return np.array([self.direct[number] + self._indirect(number) for number in self.each(queries)])
+
+    def functional_weights(self, functionals: Array, training: Block) -> Array:
+        """They only enter the Hessian, which a flat space doesn't need."""
+        flat = self.sample.space.flat
+        return self.direct[self.each(functionals)] if flat else self.weights(functionals, training)
+
+    def averages(self, queries: Array) -> Array | None:
+        if not self.sample.space.flat:
+            return None
+        points, averages = self.sample.block.points, []
+        for number in self.each(queries):
+            fitted = self._held_out(self.scenarios[number].exog, points)
+            averages.append(self.shares @ fitted + self.direct[number] @ (points - fitted))
+        return np.array(averages)
+
+    def influences(self, queries: Array, training: Block, tangents: Array) -> Scores:
+        """The efficient influence function, and the noise of either model where that is parametric."""
+        numbers, products = self.each(queries), []
+        for number, values in zip(numbers, tangents, strict=True):
+            values = training.points if self.sample.space.flat else values
+            fitted, direct = self._held_out(self.scenarios[number].exog, values), self.direct[number]
+            weighted = direct[:, None] * (values - fitted - direct @ (values - fitted))
+            product = self.shares[:, None] * (fitted - self.shares @ fitted) + weighted
+            product += self.propensity.influences(self.arms[number], weighted)
+            if self.fits[0].rule.linear:
+                product += self._indirect(number)[:, None] * (values - self._held_out(training.exog, values))
+            products.append(product)
+        direct = self.direct[numbers]
+        return Scores(direct, tangents).with_product(np.array(products), direct)
+
+    def resampled_weights(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
+        raise UnavailableError("A doubly robust effect is not bootstrapped. Use cov_type='robust'.")

@@ -1,0 +1,98 @@
+"""Errors for any function of a fitted object, from its changes along the directions of the fit's noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from frechetreg.core.arrays import Array, chunks, squared_norms
+from frechetreg.core.rows import Block
+from frechetreg.fitting.scores import Scores
+from frechetreg.inference.bands import ErrorShape, error_shapes
+from frechetreg.inference.dependence import Dependence
+from frechetreg.inference.influence import Estimates, Fits
+
+#: Steps in standard errors: one that gives the derivative, and one that spans an interval.
+SHORT, LONG = 1e-3, 2.0
+#: The derivative is used unless the long step changes the error by more than this factor.
+AGREEMENT = 1.2
+
+
+@dataclass(frozen=True)
+class Linearised(Estimates):
+    """Functions of fits, given their (k, dim, F) gradients in the fits' tangents."""
+
+    tangents: Fits
+    gradients: Array
+
+    def __post_init__(self) -> None:
+        shared = ("sample", "width", "streams", "split", "own_designs")
+        vars(self).update({name: getattr(self.tangents, name) for name in shared})
+        moves = np.abs(self.gradients) * self.sample.event_sizes[:, None]
+        vars(self).update(event_sizes=moves.max(axis=1))
+
+    @classmethod
+    def of(cls, function: Callable[[Array], Array], tangents: Fits, dependence: Dependence) -> Self:
+        """`function` takes (j, D) entries, and gives (j, F) values."""
+        rows = (tangents[row : row + 1] for row in range(len(tangents)))
+        gradients = [_gradient(function, row, *error_shapes(row, dependence)) for row in rows]
+        return cls(tangents, np.array(gradients))
+
+    def __len__(self) -> int:
+        return len(self.gradients)
+
+    def __getitem__(self, part: Any) -> Self:
+        return replace(self, tangents=self.tangents[part], gradients=self.gradients[part])
+
+    def scores_of(self, block: Block) -> Scores:
+        scores = self.tangents.scores_of(block)
+        return replace(scores, vectors=scores.vectors @ self.gradients)
+
+    def resampled(self, counts: Array) -> tuple[Array, Array]:
+        departures, exists = self.tangents.resampled(counts)
+        return departures @ self.gradients, exists
+
+
+def _directions(shape: ErrorShape) -> tuple[Array, Array]:
+    """(j, dim) uncorrelated moves of one standard error, and the (dim, j) map from a tangent to those."""
+    matrix = np.nan_to_num(shape.covariance)
+    sds = np.sqrt(squared_norms(matrix.T) if shape.is_root else matrix.diagonal())
+    inverse = 1 / np.where(sds > 0, sds, np.inf)
+    if shape.is_root:
+        _, sizes, axes = np.linalg.svd(matrix * inverse, full_matrices=False)
+    else:
+        variances, axes = np.linalg.eigh(matrix * inverse * inverse[:, None])
+        sizes, axes = np.sqrt(np.maximum(variances, 0)), axes.T
+    sizes = np.maximum(sizes, 1e-3)[:, None]
+    return axes * sizes * sds, (axes / sizes * inverse).T
+
+
+def _gradient(function: Callable[[Array], Array], fit: Fits, shape: ErrorShape) -> Array:
+    """(dim, F). A share or a count moves in steps, which only the long difference can see."""
+    space: Any = fit.sample.space
+    moves, loadings = _directions(shape)
+
+    def slopes(step: float) -> Array:
+        found = []
+        for part in chunks(len(moves), 2 * fit.width):
+            tangents = step * np.vstack([moves[part], -moves[part]])
+            with np.errstate(all="ignore"):
+                found.append(
+                    np.subtract(*np.split(function(_moved(space, fit.anchors, tangents)), 2)) / (2 * step)
+                )
+        return np.vstack(found)
+
+    short, long = slopes(SHORT), slopes(LONG)
+    near, far = np.linalg.norm([short, long], axis=1)
+    stepped = np.isfinite(far) & ((far > AGREEMENT * near) | (near > AGREEMENT * far))
+    return loadings @ np.where(stepped, long, short)
+
+
+def _moved(space: Any, anchor: Array, tangents: Array) -> Array:
+    """(j, D) entries of the objects at the ends of these tangents."""
+    if space.flat:
+        return space.decode(anchor + tangents)
+    if hasattr(space, "exp"):
+        return space.decode(space.exp(anchor, tangents[None])[0])
+    return space.decode(anchor.copy()) + space.differential(anchor, tangents[None])[0]

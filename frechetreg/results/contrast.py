@@ -1,0 +1,156 @@
+"""Differences between fitted objects."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array
+from frechetreg.core.entries import Entries
+from frechetreg.exceptions import InputError, UnavailableError
+from frechetreg.inference import equal_fits, multiplicity
+from frechetreg.inference.influence import Estimates, differences
+from frechetreg.inputs.queries import Queries
+from frechetreg.results.functionals import Functionals
+from frechetreg.results.prediction import Prediction
+from frechetreg.results.tidy import columns_of
+from frechetreg.results.uncertain import Uncertain
+
+
+class Contrast(Uncertain):
+    """Entry-by-entry differences between pairs of fits, from `get_contrast`, `average_effect` or `pairwise`.
+
+    Parameters
+    ----------
+    first, second : the fits, and the reference fits
+    pairs : two (k,) arrays, of rows of each
+    labels : a name for each pair
+    per : how far apart the pairs lie in a variable, where the contrast is a slope
+    holm : whether `pvalue` allows for the number of pairs
+    """
+
+    def __init__(
+        self,
+        first: Prediction,
+        second: Prediction,
+        pairs: Sequence[Array],
+        labels: pd.Index | None,
+        per: Any = 1.0,
+        holm: bool = False,
+    ) -> None:
+        self._first, self._second, self._scale, self._holm = first, second, 1 / np.reshape(per, (-1, 1)), holm
+        known = first._queries.known[pairs[0]] & second._queries.known[pairs[1]]
+        self._mine, self._theirs = (
+            (np.cumsum(side._queries.known) - 1)[rows][known]
+            for side, rows in zip((first, second), pairs, strict=True)
+        )
+        labelled = first._queries.index is not None or second._queries.index is not None
+        queries = Queries(first._queries.exog[self._mine], known, labels if labelled else None)
+        super().__init__(first._results, queries, first._fit, labels)
+        self.entries = self._less(first.entries, second.entries)
+
+    @classmethod
+    def row_by_row(cls, first: Prediction, second: Prediction) -> "Contrast":
+        """Either side may have one row, which then serves every row of the other."""
+        count, other = len(first.labels), len(second.labels)
+        if count != other and 1 not in (count, other):
+            raise InputError(f"Cannot pair {count} rows with {other} reference rows. Give one, or one a row.")
+        pairs = np.broadcast_arrays(np.arange(count), np.arange(other))
+        return cls(first, second, pairs, (first if len(pairs[0]) == count else second)._queries.index)
+
+    def _less(self, first: Array, second: Array) -> Array:
+        return (first[self._mine] - second[self._theirs]) * self._scale
+
+    def _differences(self, first: Any, second: Any) -> Estimates:
+        return differences(first[self._mine], second[self._theirs], self._sandwich.covariance.pooled)
+
+    @cached_property
+    def _estimates(self) -> Estimates:  # type: ignore[override]
+        return self._differences(self._first._estimates, self._second._estimates)
+
+    @cached_property
+    def _centre_entries(self) -> Array:
+        return self._less(self._first._centre_entries, self._second._centre_entries)
+
+    def _edges(self, half_width: Array) -> tuple[Array, Array]:
+        return self._centre_entries - half_width, self._centre_entries + half_width
+
+    @property
+    def difference(self) -> Any:
+        """Fit less reference fit."""
+        if not self._space.numeric:
+            raise UnavailableError(f"Objects in {self._space!r} cannot be subtracted. Use distance.")
+        return self._objects(self.entries.copy())
+
+    @property
+    def se(self) -> Any:
+        """Its standard errors."""
+        return self._objects(self.entry_errors.copy())
+
+    @cached_property
+    def distance(self) -> Array:
+        """(k,) between the two fitted objects; for a slope, per unit of the variable."""
+        space, squares = self._space, np.empty(0)
+        if len(self.entries):
+            ends = self._first.anchors[self._mine], self._second.anchors[self._theirs]
+            squares = space.squared_distance(*map(space.project, ends))
+        return self._queries.spread(np.sqrt(squares) * self._scale[:, 0])
+
+    @cached_property
+    def pvalue(self) -> Array:
+        """(k,) for "the two objects are the same"."""
+        first, second = self._first._tangents[self._mine], self._second._tangents[self._theirs]
+        if self._fit.rule.linear and not self._results.tests.curved:
+            queries = self._first._queries.exog[self._mine], self._second._queries.exog[self._theirs]
+            pvalues = equal_fits.by_least_squares(self._results.tests, *queries)
+        else:
+            pvalues = equal_fits.by_distance(first, second, self._sandwich)
+        return self._queries.spread(multiplicity.stepwise(pvalues, "holm") if self._holm else pvalues)
+
+    def summary(self) -> pd.DataFrame:
+        """One line for each contrast, with its `distance` and `pvalue`."""
+        return pd.DataFrame({"distance": self.distance, "pvalue": self.pvalue}, self.labels)
+
+    def tidy(self, adjust: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """One line for each contrast and distinct entry.
+
+        Parameters
+        ----------
+        adjust : "holm", "fdr" or "max", optional
+            Adds `adjusted_pvalue`, which allows for the number of entries within each contrast. "max" also
+            allows for their correlation, and agrees with `conf_band`.
+        alpha : float
+            `lower` and `upper` are pointwise, at level 1 − alpha.
+
+        Returns
+        -------
+        DataFrame
+            With `term`, `response`, `estimate`, `se`, `statistic`, `pvalue`, `lower` and `upper`.
+        """
+        entries = Entries.at(self._space.distinct_entries(), self._space.entry_names())
+        estimates, centres = self.entries[:, entries.places], self._centre_entries[:, entries.places]
+        table = self._table(
+            entries.names, estimates, lambda: columns_of(self._errors, entries.places), alpha, centres
+        )
+        if adjust is not None:
+            pvalues = table["pvalue"].to_numpy().reshape(len(self.labels), -1)[self._queries.known]
+            adjusted = multiplicity.adjusted(
+                pvalues, adjust, self._sandwich, self._estimates, self._errors, entries.places
+            )
+            table["adjusted_pvalue"] = self._queries.spread(adjusted).ravel()
+        return table
+
+    def functional(self, *functionals: Any, alpha: float = 0.05) -> pd.DataFrame:
+        """The change in numbers computed from the two *fitted objects*. See `Prediction.functional`."""
+        return self._functional_table(functionals, alpha, "the fits")[0]
+
+    def _functional(self, functionals: Functionals) -> tuple[Array, Array, Callable[[], Estimates]]:
+        first, second = self._first._functional(functionals), self._second._functional(functionals)
+
+        def linearised() -> Estimates:
+            mine = first[2]()
+            return self._differences(mine, mine if self._first is self._second else second[2]())
+
+        return self._less(first[0], second[0]), self._less(first[1], second[1]), linearised

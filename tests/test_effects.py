@@ -1,0 +1,221 @@
+"""Marginal means, average effects and pairwise contrasts."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.tree import DecisionTreeClassifier
+from space_cases import CASES, covariances, directions
+
+import frechetreg as fr
+from frechetreg import FrechetError, FrechetWarning
+
+FORMULA = "y ~ arm * x + I(x**2) + np.log(z) + site"
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+
+
+@pytest.fixture
+def expected(reference):
+    return reference("average_effects")["expected"]
+
+
+@pytest.fixture
+def rows(reference):
+    return pd.DataFrame(
+        {name: reference("average_effects")[name] for name in ["x", "z", "arm", "site", "w", "y"]}
+    )
+
+
+def numbers(found):
+    return found.summary_frame()[["mean", "mean_se"]].to_numpy()
+
+
+def trial(rng, n, slope=1.0):
+    x = rng.normal(size=n)
+    return pd.DataFrame({"x": x, "arm": np.where(rng.logistic(size=n) < slope * x, "new", "old")})
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_effects_are_those_of_marginaleffects(rows, expected, lazy):
+    results = fr.frechet_ols(FORMULA, dd.from_pandas(rows, 3) if lazy else rows, weights="w").fit(
+        cov_type="HC3"
+    )
+    found = {
+        "means": results.marginal_means("arm"),
+        "effects": results.average_effect("arm"),
+        "pairs": results.pairwise("arm"),
+        "values": results.average_effect("x", [-1, 2]),
+        "slope_x": results.average_effect("x"),
+        "slope_z": results.average_effect("z"),
+    }
+    for name, one in found.items():
+        assert_allclose(numbers(one), expected[name], rtol=1e-8, err_msg=name)
+    assert list(found["pairs"].difference.index) == ["b - a", "c - a", "c - b"]
+
+
+def test_additive_means_and_holm_are_those_of_emmeans(rows, expected):
+    results = fr.frechet_ols("y ~ arm + x + site", rows).fit(cov_type="nonrobust")
+    assert_allclose(numbers(results.marginal_means("arm")), expected["emmeans"], rtol=1e-8)
+    assert_allclose(results.pairwise("arm").pvalue, expected["holm"], rtol=1e-8)
+
+
+def test_at_sets_other_variables_for_every_row(rows):
+    results = fr.frechet_ols(FORMULA, rows).fit()
+    means = results.marginal_means("arm", ["c", "a"], at={"x": 1.5}).predicted_mean["y"]
+    assert_allclose(means, [results.predict(rows.assign(arm=arm, x=1.5))["y"].mean() for arm in "ca"])
+    slope = (
+        results.params["y"][["x", "arm[T.b]:x"]].sum() + 2 * results.params["y"].iloc[4] * rows["x"].mean()
+    )
+    assert_allclose(results.average_effect("x", at={"arm": "b"}).difference.iloc[0, 0], slope)
+
+
+@pytest.mark.parametrize("term", ["bs(z, df=4)", "np.log1p(z)", "ns(z, 3)"])
+def test_slopes_stay_within_the_range_of_a_term(rows, term):
+    rows["z"] -= rows["z"].min()
+    results = fr.frechet_ols(f"y ~ {term}", rows).fit()
+    inside = rows["z"].clip(1e-7, rows["z"].max() - 1e-7)
+    above, below = (results.predict({"z": inside + step})["y"] for step in (5e-8, -5e-8))
+    assert_allclose(
+        results.average_effect("z").difference.iloc[0, 0], (above - below).mean() / 1e-7, rtol=1e-5
+    )
+
+
+def test_slopes_follow_the_units_of_the_variable(rows):
+    slopes = [
+        numbers(
+            fr.frechet_ols("y ~ arm * x", rows.assign(x=rows["x"] * unit + shift)).fit().average_effect("x")
+        )
+        * unit
+        for unit, shift in [(1, 0), (1e-9, 0), (1e7, 1.7e9), (1, 2020)]
+    ]
+    assert_allclose(slopes[1:], [slopes[0]] * 3, rtol=1e-6)
+
+
+@each_case
+@pytest.mark.parametrize("estimator", ["global", "local", fr.KNN(15)], ids=["global", "local", "knn"])
+def test_a_marginal_mean_is_the_mean_under_averaged_weights(case, estimator, rng):
+    data = pd.DataFrame(
+        {"x": rng.uniform(-1, 1, 60), "u": rng.uniform(-1, 1, 60), "w": rng.uniform(1, 2, 60)}
+    )
+    y = case.draw(data["x"].to_numpy(), rng)
+    model = fr.frechet_model("y ~ x + u", data, case.space, weights="w")
+    results = model.fit(fr.Local(0.8) if estimator == "local" else estimator)
+    weights = [np.average(results.frechet_weights(data.assign(x=x)), 0, data["w"]) for x in (-0.5, 0.5)]
+    means = case.space.mean(y, weights)
+    found = results.marginal_means("x", [-0.5, 0.5]).predicted_mean
+    assert_allclose(case.space.distance(found, means), 0, atol=1e-6)
+    effect = results.average_effect("x", [-0.5, 0.5])
+    assert_allclose(effect.distance, case.space.distance(case.take(means, 0), case.take(means, 1)), rtol=1e-5)
+    if results.has_errors:
+        assert 0 <= effect.pvalue[0] <= 1
+    if results.has_errors and case.space.numeric:
+        assert len(effect.tidy("max").dropna(subset="se")) == len(results.space.distinct_entries())
+
+
+def test_two_levels_have_the_term_tests_pvalue(rows):
+    results = fr.frechet_ols("y + z ~ site + x", rows).fit()
+    assert_allclose(results.average_effect("site").pvalue, results.anova()["pvalue"]["site"])
+
+
+def test_an_affine_invariant_test_ignores_the_basis(rng):
+    data = trial(rng, 50)
+    matrices, change = covariances(data["x"].to_numpy(), rng), rng.normal(size=(3, 3))
+    effects = []
+    for y in (matrices, change @ matrices @ change.T):
+        effects.append(
+            fr.frechet_ols("y ~ arm + x", {**data, "y": y}, fr.SPD("affine_invariant"))
+            .fit()
+            .average_effect("arm")
+            .summary()
+        )
+    assert_allclose(*effects, rtol=1e-5)
+
+
+def test_a_mean_that_needs_an_empty_cell_is_nan(rows):
+    results = fr.frechet_ols("y ~ arm * site", rows.query("arm != 'c' or site != 'north'")).fit()
+    with pytest.warns(FrechetWarning, match="arm = 'c' is NaN"):
+        pairs = results.pairwise("arm")
+    assert np.isnan(pairs.pvalue).tolist() == pairs.tidy("holm")["se"].isna().tolist() == [False, True, True]
+
+
+def test_arrays_give_arrays(rows):
+    results = fr.FrechetOLS(rows[["y"]].to_numpy(), rows[["x", "z"]].to_numpy()).fit()
+    assert_allclose(results.average_effect("x2").difference[0], results.params[2])
+    assert results.marginal_means("x1").predicted_mean.shape == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda results: results.marginal_means("np.log(z)"), "'arm', 'x', 'z'"),
+        (lambda results: results.marginal_means("arm", ["d"]), "'a', 'b', 'c'"),
+        (lambda results: results.marginal_means("arm", at={"place": 1}), "'site'"),
+        (lambda results: results.average_effect("arm", ["a"]), "two values"),
+        (lambda results: results.average_effect("arm", method="aipw"), "doubly_robust"),
+        (lambda results: results.average_effect("x", method="doubly_robust"), "levels"),
+        (lambda results: results.pairwise("x"), "no levels"),
+        (lambda results: results.marginal_means("arm").prediction_band(), "no new response"),
+    ],
+)
+def test_mistakes_name_the_choices(rows, ask, message):
+    with pytest.raises(FrechetError, match=message):
+        ask(fr.frechet_ols(FORMULA, rows).fit())
+
+
+@pytest.mark.parametrize("term", ["I(z > 0)", "np.sqrt(z)", "np.floor(z)"])
+def test_a_term_with_no_derivative_has_no_slope(rows, term):
+    with pytest.raises(FrechetError, match="values="):
+        fr.frechet_ols(f"y ~ {term}", rows.assign(z=rows["z"].round())).fit().average_effect("z")
+
+
+# ---- Doubly robust
+
+
+def test_a_right_propensity_mends_a_wrong_fit(rng):
+    data = trial(rng, 20_000).eval("y = x**2 * (arm == 'new')")
+    data["y"] += np.exp(data["x"].clip(upper=2)) + rng.normal(size=len(data))
+    results = fr.frechet_ols("y ~ arm + x", data).fit()
+    plain, robust = (
+        results.average_effect("arm", method=way).tidy().iloc[0] for way in ("regression", "doubly_robust")
+    )
+    assert abs(plain["estimate"] + 1) > 4 * plain["se"]
+    assert abs(robust["estimate"] + 1) < 3 * robust["se"] < 0.3
+
+
+def test_a_right_fit_mends_a_wrong_propensity(rng):
+    x = rng.normal(size=5000)
+    data = pd.DataFrame({"x": x, "arm": rng.logistic(size=len(x)) < np.sin(3 * x) + x / 2})
+    data["y"] = 2 * data["arm"] + 3 * x + rng.normal(size=len(x))
+    guess = DecisionTreeClassifier(max_depth=1, min_samples_leaf=1000)
+    found = (
+        fr.frechet_ols("y ~ arm + x", data)
+        .fit()
+        .average_effect("arm", method="doubly_robust", propensity=guess)
+    )
+    assert abs(found.difference.iloc[0, 0] - 2) < 3 * found.se.iloc[0, 0] < 0.12
+
+
+@pytest.mark.parametrize("estimator", ["global", "ridge", fr.KNN(10)], ids=str)
+def test_doubly_robust_effects_are_alike_on_a_small_patch_of_sphere(estimator, rng):
+    data = trial(rng, 150)
+    plane = 1e-3 * (np.outer(data["x"], [1, 0.5]) + rng.normal(size=(150, 2)))
+    tables = []
+    for y, space in [
+        (plane, "euclidean"),
+        (np.column_stack([plane, np.sqrt(1 - (plane**2).sum(1))]), "sphere"),
+    ]:
+        effect = (
+            fr.frechet_model("y ~ arm + x", {**data, "y": y}, space)
+            .fit(estimator)
+            .average_effect("arm", method="doubly_robust")
+        )
+        tables.append(effect.tidy()[["estimate", "se"]][:2])
+    assert_allclose(*tables, rtol=1e-3)
+
+
+def test_arms_that_do_not_overlap_are_refused(rng):
+    data = trial(rng, 80, slope=1e9)
+    y = directions(data["x"].to_numpy(), rng)  # noqa: F841
+    with pytest.raises(FrechetError, match="don't overlap"):
+        fr.frechet_ols("y ~ arm + x", data, "sphere").fit().average_effect("arm", method="doubly_robust")
