@@ -28,6 +28,8 @@ def read_arrays(
     if space.n_parts and not (isinstance(endog, tuple | list) and len(endog) == space.n_parts):
         raise InputTypeError(f"{space!r} needs endog as a tuple of {space.n_parts} parts, one row each.")
     index, name = None, _name(endog)
+    if hasattr(space, "aligned"):
+        endog = space.aligned(endog, exog.index if isinstance(exog, pd.Series | pd.DataFrame) else None)
     for part in _leaves(endog, space):
         for what, values, other in (("endog", part, exog), ("exog", exog, part)):
             own = other.index if isinstance(other, pd.Series | pd.DataFrame) else None
@@ -46,6 +48,8 @@ def read_arrays(
     selection.require([design])
     if response is None:
         sized, entries = read_parts(space, tuple(endog), "endog", selection)
+    elif hasattr(space, "aligned"):
+        sized, entries = space.read(endog)
     else:
         is_unnamed = not name and response.values.ndim == 1 and response.kind in ("number", "boolean")
         if is_unnamed and space.numeric:

@@ -1,6 +1,6 @@
 """The left side: what the response is made of."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -14,9 +14,10 @@ from frechetreg.inputs.columns import Column, Columns, as_cells
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.formula.expressions import Expression, variables_of
 from frechetreg.inputs.formula.factors import unwrap_categorical
-from frechetreg.inputs.formula.scope import Namespace
+from frechetreg.inputs.formula.scope import Namespace, look_up
 from frechetreg.inputs.formula.syntax import Source
-from frechetreg.inputs.responses import as_objects, read_parts
+from frechetreg.inputs.responses import as_objects, join, read_parts
+from frechetreg.inputs.tables import DataTable
 from frechetreg.spaces import Space
 
 
@@ -43,6 +44,8 @@ class LeftSide:
 
     def read(self, space: Space, names: Namespace, selection: Selection) -> tuple[Space, Array]:
         """The sized space and every row's entries. Incomplete rows are struck off `selection`."""
+        if hasattr(space, "aligned"):
+            return space.read(self._between_rows(space.aligned, names))
         if not space.n_parts:
             untouched = self.variables if not space.numeric and len(self.operands) == 1 else []
             columns = self.columns(names, selection, untouched)
@@ -90,6 +93,28 @@ class LeftSide:
         selection.check_any_left()
         return selection.take_each(inputs)
 
+    def _between_rows(self, aligned: Callable[..., Any], names: Namespace) -> Any:
+        """A matrix with a row and a column for each row of the data. Labels, if it has any, pair them."""
+        table, first = names.table, self.operands[0]
+        name = first.variables[0] if len(self.operands) == 1 and first.is_variable else None
+        if name is None or name in table:
+            whole = join(self.columns(names, Selection(table.n, table.index, "raise")), self.name)
+            is_labelled = set(map(str, whole.labels or ())) == set(map(str, table.labels))
+            matrix = aligned(
+                pd.DataFrame(whole.values, table.labels, whole.labels) if is_labelled else whole.values
+            )
+        elif (given := look_up(name, names.scope)) is None:
+            raise names.unknown(name)
+        else:
+            matrix = aligned(given)
+            if isinstance(matrix, pd.DataFrame):
+                matrix = aligned(matrix, _row_names(table, matrix.index))
+        if len(matrix) != table.n:
+            raise InputError(
+                f"{self.name!r} has distances between {len(matrix):,} rows, and the data has {table.n:,}."
+            )
+        return matrix
+
     def _parts(self, space: Space, names: Namespace, selection: Selection) -> tuple[Any, ...]:
         name = self.operands[0].name
         if len(self.operands) == 1 and name not in names.table and isinstance(names.scope.get(name), tuple):
@@ -112,3 +137,19 @@ class LeftSide:
             is_named = labels is not None and objects.ndim == 2
             parts.append(pd.DataFrame(objects, columns=labels, copy=False) if is_named else objects)
         return tuple(parts)
+
+
+def _row_names(table: DataTable, known: pd.Index) -> pd.Index:
+    """The one column that holds a different `known` name in each row, or else the data's index."""
+    texts = known.astype(str)
+    is_text = not texts.str.isdigit().all()
+    # Numbers could be names by chance, so they count only in a column named as the labels are.
+    columns = [
+        pd.Index(table.raw(name))
+        for name in table.keys
+        if is_text or name == known.name
+        if np.ndim(table.raw(name)) == 1
+    ]
+    found = [column for column in columns if column.is_unique and column.astype(str).isin(texts).all()]
+    is_indexed = is_text and table.labels.astype(str).isin(texts).all()
+    return found[0] if len(found) == 1 and not is_indexed else table.labels

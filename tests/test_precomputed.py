@@ -1,0 +1,95 @@
+"""Responses given as a matrix of distances."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist, squareform
+
+import frechetreg as fr
+from frechetreg.exceptions import InputError
+
+
+def survey(n, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(size=n), "arm": rng.choice(list("abc"), n)})
+    data.index = pd.Index([f"s{i}" for i in range(n)], name="sample")
+    points = rng.normal(size=(n, 4)) * (1 + (data[["arm"]].to_numpy() == "a"))
+    points[:, 0] += 3 * data["x"].to_numpy() / np.sqrt(n)
+    return data, points
+
+
+def table(distances, data):
+    return fr.frechet_ols("distances ~ x + arm", data, "precomputed").fit().anova()
+
+
+def test_sums_of_squares_are_those_of_adonis2(reference):
+    case = reference("distance_table")
+    distances = pdist(case["counts"], "braycurtis")  # noqa: F841
+    data = pd.DataFrame({name: case[name] for name in ("x", "z", "arm")})
+    found = fr.frechet_ols("distances ~ x + z + arm", data, "precomputed").fit().anova()
+    np.testing.assert_allclose(found["statistic"], case["expected"]["squares"], rtol=1e-8)
+    np.testing.assert_allclose(found["rsquared"], case["expected"]["rsquared"], rtol=1e-8)
+
+
+@pytest.mark.parametrize("n", [60, 700])
+def test_euclidean_distances_give_the_table_of_their_points(n):
+    data, points = survey(n)
+    expected = fr.frechet_ols("points ~ x + arm", data).fit().anova()
+    found = table(pdist(points), data)
+    pd.testing.assert_frame_equal(found.drop(columns="pvalue"), expected.drop(columns="pvalue"))
+    np.testing.assert_allclose(found["pvalue"], expected["pvalue"], rtol=0.05)
+
+
+def test_every_way_to_give_the_distances_gives_one_table():
+    data, points = survey(40)
+    data.iloc[3, 0] = np.nan
+    square = squareform(pdist(points, "cityblock"))
+    expected = table(square[np.ix_(*[np.arange(40) != 3] * 2)], data.dropna())
+    labelled = pd.DataFrame(square, data.index, data.index)
+    shuffled = labelled.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
+    saved = pd.read_csv(io.StringIO(shuffled.to_csv()), index_col=0)
+    squares = square**2  # noqa: F841
+    for found in (
+        table(square, data),
+        table(squareform(square), data),
+        table(shuffled, data),
+        table(saved, data.reset_index()),
+        table(shuffled, data.dropna().iloc[::-1]),
+        fr.frechet_ols("np.sqrt(squares) ~ x + arm", data, "precomputed").fit().anova(),
+        fr.frechet_ols('cols("s*") ~ x + arm', data.join(shuffled), "precomputed").fit().anova(),
+    ):
+        pd.testing.assert_frame_equal(found, expected)
+    by_arrays = fr.FrechetOLS(shuffled, data[["x"]], "precomputed", missing="drop").fit().anova()
+    pd.testing.assert_frame_equal(by_arrays, fr.frechet_ols("square ~ x", data, "precomputed").fit().anova())
+
+
+def test_distances_that_cannot_be_paired_are_refused():
+    data, points = survey(12)
+    square = squareform(pdist(points))
+    with pytest.raises(InputError, match="no row or no column"):
+        table(pd.DataFrame(square, data.index, data.index), data.reset_index(drop=True))
+    with pytest.raises(InputError, match="between 11 rows"):
+        table(square[1:, 1:], data)
+    with pytest.raises(InputError, match="not symmetric"):
+        table(np.tril(square), data)
+    with pytest.raises(InputError, match="diagonal"):
+        table(np.corrcoef(points), data)
+
+
+def test_distances_given_as_vectors_are_refused():
+    data, points = survey(12)
+    with pytest.raises(InputError, match="precomputed"):
+        fr.FrechetOLS(squareform(pdist(points)), data[["x"]])
+
+
+def test_the_summary_and_group_tests_take_distances():
+    data, points = survey(30)
+    results = fr.FrechetOLS(pdist(points), data[["x"]], "precomputed").fit()
+    assert "Precomputed" in str(results.summary())
+    assert set(results.predict(data[["x"]])) <= set(range(30))
+    metric = fr.Metric(lambda a, b: np.linalg.norm(a - b))
+    expected = fr.frechet_anova(list(points), data["arm"].to_numpy(), metric)
+    found = fr.frechet_anova(pdist(points), data["arm"].to_numpy(), "precomputed")
+    assert found.statistic == pytest.approx(expected.statistic)
