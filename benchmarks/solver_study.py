@@ -11,8 +11,9 @@ from collections import Counter
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.spatial import transform
 
-from frechetreg.spaces import SPD, Simplex, Sphere
+from frechetreg.spaces import SPD, Rotation, Shape, Simplex, Sphere, Warping
 from frechetreg.spaces.base import MAXITER, TOL
 
 STARTS = 6
@@ -140,7 +141,62 @@ class AffineMatrices(BuresMatrices):
         return Directions.descend(self, np.eye(len(start)).ravel(), np.linalg.solve(start, data), weights)
 
 
-FAMILIES = [Directions(), Compositions(), AffineMatrices(), BuresMatrices()]
+class Warps(Compositions):
+    name, space = "Warping", Warping()
+
+    def draw(self, x, rng):
+        counts = super().draw(x, rng)
+        return np.pad(counts.cumsum(axis=1) / counts.sum(axis=1, keepdims=True), ((0, 0), (1, 0)))
+
+    def parameters(self, objects):
+        return np.sqrt(np.diff(objects))
+
+
+class Rotations(Directions):
+    """A parameter is a quaternion, and the objective is a quarter of the squared angles."""
+
+    name, space = "Rotation", Rotation()
+
+    def draw(self, x, rng):
+        noise = rng.normal(size=(len(x), 3)) * 10 ** rng.uniform(-1.5, 0.3)
+        path = rng.normal(size=3) + np.outer(x, rng.normal(size=3)) * rng.uniform(0, 0.7)
+        return (transform.Rotation.from_rotvec(path) * transform.Rotation.from_rotvec(noise)).as_matrix()
+
+    def parameters(self, objects):
+        return transform.Rotation.from_matrix(objects).as_quat()
+
+    def objective(self, vector, data, weights):
+        return super().objective(vector, data * np.where(data @ vector < 0, -1, 1)[:, None], weights)
+
+
+class Shapes(Directions):
+    """From tight clusters to mere noise, and from round to needle-like."""
+
+    space = Shape()
+
+    def __init__(self, m):
+        self.m, self.name = m, f"Shape, {m} dimensions"
+
+    def draw(self, x, rng):
+        size = rng.choice([3, 4, 6, 15]), self.m
+        template = rng.normal(size=size) * 10 ** -np.append(0, rng.uniform(0, 1.2, self.m - 1))
+        noise = rng.normal(size=(len(x), *size)) * 10 ** rng.uniform(-2, 0)
+        return template + np.multiply.outer(x, rng.normal(size=size)) * rng.uniform(0, 0.3) + noise
+
+    def parameters(self, objects):
+        return unit((objects - objects.mean(axis=1, keepdims=True)).reshape(len(objects), -1))
+
+    def objective(self, vector, data, weights):
+        state, others = vector.reshape(-1, self.m), data.reshape(len(data), -1, self.m)
+        state = state - state.mean(axis=0)
+        left, _, right = np.linalg.svd(others.mT @ state)
+        left[..., -1] *= np.linalg.det(left @ right)[:, None]
+        return super().objective(state.ravel(), (others @ left @ right).reshape(data.shape), weights)
+
+
+FAMILIES = [
+    Directions(), Compositions(), AffineMatrices(), BuresMatrices(), Warps(), Rotations(), Shapes(2), Shapes(3),
+]
 
 
 def trial(family, seed, starts=STARTS):

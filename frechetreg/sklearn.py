@@ -115,7 +115,7 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 check_takes_levels(space, "y")
                 self.categories_ = np.asarray(levels)
         y = self._objects(y, space)
-        self._is_scalar = isinstance(y, np.ndarray) and y.ndim == 1 and space.numeric
+        self._is_scalar = isinstance(y, np.ndarray) and y.ndim == 1 and space.numeric and not space.ragged
         # A column that is constant in one fold need not be so in the rows to predict.
         self._varying = np.ptp(X if weights is None else X[weights > 0], axis=0) > 0
         self.results_ = self._results(y, X[:, self._varying], space, weights, groups)
@@ -145,7 +145,7 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Responses as the space takes them. Rows are matched by position, as everywhere in scikit-learn."""
         if space.n_parts:
             return y if isinstance(y, tuple) else tuple(np.array(part) for part in zip(*y, strict=True))
-        if not space.numeric:
+        if space.ragged or not space.numeric:
             return list(y.to_numpy()) if isinstance(y, pd.Series | pd.DataFrame) else y
         column = as_column(y, "y")
         if self.categories_ is not None:

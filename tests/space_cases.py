@@ -8,11 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import transform
 
 from frechetreg.exceptions import refuse_rows
 from frechetreg.spaces import (
     SPD,
+    Circle,
     Correlation,
+    Curve,
     Euclidean,
     FlatSpace,
     Gaussian,
@@ -20,10 +23,14 @@ from frechetreg.spaces import (
     Manifold,
     Metric,
     Network,
+    PointProcess,
     Product,
+    Rotation,
+    Shape,
     Simplex,
     Space,
     Sphere,
+    Warping,
     Wasserstein,
 )
 
@@ -98,6 +105,36 @@ def networks(x, rng):
     return half + half.mT
 
 
+def angles(x, rng):
+    return 100 + 60 * vectors(x, rng, 1)
+
+
+def warps(x, rng):
+    return np.pad(shares(x, rng).cumsum(axis=1), ((0, 0), (1, 0)))
+
+
+def rotations(x, rng):
+    return transform.Rotation.from_rotvec(vectors(x, rng) + np.array([1, -2, 0.5])).as_matrix()
+
+
+def placed(configurations, rng):
+    """Each moved, scaled and turned at random."""
+    n, _, m = configurations.shape
+    turns = np.linalg.qr(rng.normal(size=(n, m, m))).Q
+    turns[..., 0] *= np.linalg.det(turns)[:, None]
+    return rng.lognormal(size=(n, 1, 1)) * configurations @ turns + 10 * rng.normal(size=(n, 1, m))
+
+
+def landmarks(x, rng, m=2):
+    template = np.cos(np.arange(5 * m) ** 2).reshape(5, m)
+    return placed(template + 0.4 * vectors(x, rng, 5 * m).reshape(-1, 5, m), rng)
+
+
+def events(x, rng):
+    """Enough of them that no two quantiles tie."""
+    return [rng.beta(4 * np.exp(value / 5), 4, 100 + rng.poisson(9 * np.exp(value / 5))) for value in x]
+
+
 def half_plane(x, rng):
     return np.column_stack([vectors(x, rng, 1), positive(x, rng, 1)])
 
@@ -125,7 +162,7 @@ class Case:
 
     def take(self, objects, rows):
         """One object for an integer, and a batch for an array of positions."""
-        if self.space.n_parts:
+        if isinstance(objects, tuple):
             return tuple(part[rows] for part in objects)
         if isinstance(objects, list) and np.ndim(rows):
             return [objects[row] for row in rows]
@@ -146,6 +183,16 @@ CASES = [
     Case("wide_sphere", Sphere(), lambda x, rng: directions(x, rng, 60)),
     Case("simplex_sqrt", Simplex(), shares),
     Case("simplex_aitchison", Simplex("aitchison"), shares),
+    Case("simplex_euclidean", Simplex("euclidean"), shares),
+    Case("simplex_counts", Simplex("aitchison", 0.5), lambda x, rng: rng.poisson(4 * positive(x, rng))),
+    Case("angles", Circle(), angles),
+    Case("axes", Circle(degrees=False, axial=True), lambda x, rng: angles(x, rng) / 100),
+    Case("curve", Curve([0, 0.5, 3]), vectors),
+    Case("warping", Warping(), warps),
+    Case("rotation", Rotation(), rotations),
+    Case("plane_shape", Shape(), landmarks),
+    Case("solid_shape", Shape(), lambda x, rng: landmarks(x, rng, 3)),
+    Case("point_process", PointProcess(1, correct_bias=False), events),
     Case("gaussian", Gaussian(), together(vectors, covariances)),
     Case("flat_product", Product("wasserstein", SPD("log_euclidean")), together(quantiles, covariances)),
     Case("curved_product", Product("euclidean", "sphere", "simplex"), together(vectors, directions, shares)),

@@ -72,7 +72,9 @@ def test_a_fit_is_the_frechet_mean_under_its_weights(rng, case, estimator):
             flattened(results.predict(QUERIES[:1])) - flattened(results.predict(QUERIES[1:])),
             atol=1e-7,
         )
-        assert (flattened(contrast.conf_band().upper) >= flattened(contrast.conf_int().upper) - 1e-12).all()
+        wider = flattened(contrast.conf_band().upper) >= flattened(contrast.conf_int().upper) - 1e-12
+        # An untruncated Θ can give huge weights, which hold a curved fit on a kink, where it has no errors.
+        assert wider.all() or (not results.space.flat and weights.min() < -10)
 
 
 @every_estimator

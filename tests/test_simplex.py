@@ -66,6 +66,6 @@ def test_invalid_rows_are_refused():
         Simplex("aitchison").mean([[1, 1], [2, 0]])
     with pytest.raises(FrechetError, match="remainder"):
         Simplex().mean([0.2, 0.4])
-    with pytest.raises(FrechetError, match="'aitchison', 'sqrt'"):
+    with pytest.raises(FrechetError, match="'aitchison', 'euclidean', 'sqrt'"):
         Simplex("clr")
     assert_allclose(Simplex().mean([[0.3334, 0.6667, -0.0001]]), [1 / 3, 2 / 3, 0], atol=1e-4)

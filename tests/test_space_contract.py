@@ -129,6 +129,14 @@ def test_logs_have_the_length_of_distances_and_balance_at_the_mean(case):
 
 
 @numeric_spaces
+def test_exp_undoes_log(case):
+    problem = Problem(case)
+    space, points = problem.space, problem.points
+    for ends in space.exp(problem.anchors, space.log(problem.anchors, points[None])):
+        assert_allclose(space.decode(ends), space.decode(points.copy()), atol=1e-8)
+
+
+@numeric_spaces
 def test_influence_equals_finite_differences(case):
     problem = Problem(case)
     space, weights, step = problem.space, problem.weights, 1e-4

@@ -70,7 +70,7 @@ def _directions(shape: ErrorShape) -> tuple[Array, Array]:
 
 def _gradient(function: Callable[[Array], Array], fit: Fits, shape: ErrorShape) -> Array:
     """(dim, F). A share or a count moves in steps, which only the long difference can see."""
-    space: Any = fit.sample.space
+    space = fit.sample.space
     moves, loadings = _directions(shape)
 
     def slopes(step: float) -> Array:
@@ -78,21 +78,11 @@ def _gradient(function: Callable[[Array], Array], fit: Fits, shape: ErrorShape) 
         for part in chunks(len(moves), 2 * fit.width):
             tangents = step * np.vstack([moves[part], -moves[part]])
             with np.errstate(all="ignore"):
-                found.append(
-                    np.subtract(*np.split(function(_moved(space, fit.anchors, tangents)), 2)) / (2 * step)
-                )
+                values = function(space.decode(space.exp(fit.anchors, tangents[None])[0]))
+                found.append(np.subtract(*np.split(values, 2)) / (2 * step))
         return np.vstack(found)
 
     short, long = slopes(SHORT), slopes(LONG)
     near, far = np.linalg.norm([short, long], axis=1)
     stepped = np.isfinite(far) & ((far > AGREEMENT * near) | (near > AGREEMENT * far))
     return loadings @ np.where(stepped, long, short)
-
-
-def _moved(space: Any, anchor: Array, tangents: Array) -> Array:
-    """(j, D) entries of the objects at the ends of these tangents."""
-    if space.flat:
-        return space.decode(anchor + tangents)
-    if hasattr(space, "exp"):
-        return space.decode(space.exp(anchor, tangents[None])[0])
-    return space.decode(anchor.copy()) + space.differential(anchor, tangents[None])[0]

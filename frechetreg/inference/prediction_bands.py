@@ -18,7 +18,7 @@ def held_out_residuals(fit: Fit[Any], pairs: list[tuple[Array, Array]]) -> Array
     for train, test in pairs:
         fold = fit.refit(train)
         test = test[fold.rule.determines(block.exog[test])]
-        residuals[test] = observed[test] - fold.entries(block.exog[test])
+        residuals[test] = space.difference(observed[test], fold.entries(block.exog[test]))
     return residuals
 
 

@@ -153,6 +153,8 @@ def as_column(values: Any, name: str) -> Column:
     """Read a pandas, polars, Arrow, NumPy or sparse container, or a list, with one entry a row."""
     if isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype | pd.SparseDtype):
         values = values.to_numpy()
+    if hasattr(values, "as_quat"):  # SciPy's Rotation
+        values = values.as_matrix()
     if isinstance(values, np.ndarray):
         return _from_numpy(values, name)
     if isinstance(values, pd.Series):

@@ -36,7 +36,8 @@ def read_arrays(
             refuse_sideways(what, values, length(other), own)
         index = shared_index(index, part, "endog")
     index = shared_index(index, exog, "exog")
-    response = None if space.n_parts else (as_column if space.numeric else as_cells)(endog, name or "endog")
+    is_numbers = space.numeric and not space.ragged
+    response = None if space.n_parts else (as_column if is_numbers else as_cells)(endog, name or "endog")
     n = _count(endog) if response is None else len(response)
     design, notes = _read_exog(exog, n)
     if index is None and (design.labels is not None or hasattr(endog, "columns") or name):
@@ -52,7 +53,7 @@ def read_arrays(
         sized, entries = space.read(endog)
     else:
         is_unnamed = not name and response.values.ndim == 1 and response.kind in ("number", "boolean")
-        if is_unnamed and space.numeric:
+        if is_unnamed and is_numbers:
             response = Column("endog", "number", response.numbers()[:, None])
         sized, entries = space.read(*as_objects(space, [response], name or "endog", selection))
     points = encode(sized, entries, selection)

@@ -62,7 +62,7 @@ def check_takes_levels(space: Space, name: str) -> None:
 
 def as_objects(space: Space, columns: list[Column], name: str, selection: Selection) -> tuple[Any, Names]:
     """The objects of all rows and their labels. Incomplete rows are struck off `selection`."""
-    if not space.numeric:
+    if space.ragged or not space.numeric:
         is_cells = len(columns) == 1 and columns[0].values.ndim == 1
         cells = columns[0] if is_cells else join(columns, name)
         selection.require([cells])

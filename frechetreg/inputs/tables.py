@@ -179,7 +179,7 @@ def is_records(values: Any) -> bool:
 
 def length(values: Any) -> int | None:
     """How many rows an array, list, Series or frame has; None for anything else."""
-    if isinstance(values, list | tuple | range) or is_arrow_array(values):
+    if isinstance(values, list | tuple | range) or is_arrow_array(values) or hasattr(values, "as_quat"):
         return len(values)
     refuse_dask(values, "An argument or variable")
     shape = getattr(values, "shape", ())

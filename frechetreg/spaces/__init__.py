@@ -1,10 +1,14 @@
 """Response spaces, one geometry a file."""
 
 from frechetreg.spaces.base import FlatSpace, Space, as_space
+from frechetreg.spaces.directions.circle import Circle
 from frechetreg.spaces.directions.simplex import Simplex
 from frechetreg.spaces.directions.sphere import Sphere
 from frechetreg.spaces.distributions.wasserstein import Wasserstein
 from frechetreg.spaces.euclidean import Euclidean
+from frechetreg.spaces.functions.curve import Curve
+from frechetreg.spaces.functions.point_process import PointProcess
+from frechetreg.spaces.functions.warping import Warping
 from frechetreg.spaces.labels import Labels
 from frechetreg.spaces.matrices import affine_invariant, bures, flat  # noqa: F401  (SPD finds its metrics)
 from frechetreg.spaces.matrices.correlation import Correlation
@@ -14,11 +18,15 @@ from frechetreg.spaces.matrices.spd import SPD
 from frechetreg.spaces.metric import Metric
 from frechetreg.spaces.precomputed import Precomputed
 from frechetreg.spaces.product import Product
+from frechetreg.spaces.shapes.rotation import Rotation
+from frechetreg.spaces.shapes.shape import Shape
 from frechetreg.spaces.solvers.manifold import Manifold
 
 __all__ = [
     "SPD",
+    "Circle",
     "Correlation",
+    "Curve",
     "Euclidean",
     "FlatSpace",
     "Gaussian",
@@ -26,11 +34,15 @@ __all__ = [
     "Manifold",
     "Metric",
     "Network",
+    "PointProcess",
     "Precomputed",
     "Product",
+    "Rotation",
+    "Shape",
     "Simplex",
     "Space",
     "Sphere",
+    "Warping",
     "Wasserstein",
     "as_space",
 ]

@@ -36,6 +36,8 @@ class Space(Geometry, Presentation):
     n_parts: int = 0
     #: The space of each member of that tuple, where they differ.
     parts: tuple["Space", ...] = ()
+    #: Objects differ in length, so a response is read as one cell a row, and a group may have no readings.
+    ragged: ClassVar[bool] = False
     #: A text response is read as one indicator column a level.
     reads_categories: ClassVar[bool] = False
 
@@ -278,6 +280,9 @@ class FlatSpace(Space):
         # The weights sum to 1 only to rounding, which a large offset would magnify.
         offset = np.clip(0, points.min(axis=0), points.max(axis=0))
         return Means.exact(offset + weights @ (points - offset))
+
+    def exp(self, anchors: Array, tangents: Array) -> Array:
+        return anchors[:, None] + tangents
 
     def log(self, anchors: Array, points: Array) -> Array:
         return points - anchors[:, None]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from frechetreg.core.arrays import Array
-from frechetreg.core.canvas import DOTS, FAINT
+from frechetreg.core.canvas import BAND, DOTS, FAINT, text
 from frechetreg.core.rows import spaced_positions
 
 #: The fit along one predictor. Its class is in report/plots/sweep.py, which spaces may not import.
@@ -37,6 +37,24 @@ def draw_curves(sweep: Sweep, ax: Axes, curves: Callable[[Array], Array], zoom: 
     lines = list(curves(observed[spaced_positions(len(observed), MAX_CURVES)]))
     ax.add_collection(LineCollection(lines, colors=FAINT, lw=0.5, zorder=0, gid="data"), autolim=not zoom)
     return keys, f"Grey: {len(lines)} observed."
+
+
+def draw_functions(sweep: Sweep, ax: Axes, zoom: bool) -> tuple[Keys, str]:
+    """`draw_curves` for entries that are a function's values at the space's `levels`, with any bands."""
+    levels = sweep.space.levels
+    found = draw_curves(sweep, ax, lambda rows: np.stack(np.broadcast_arrays(levels, rows), -1), zoom)
+    for lower, upper, colour in sweep.bands():
+        ax.fill_between(levels, lower, upper, color=colour, **BAND)
+    ax.set(xlabel=sweep.space.argument_name, ylabel=value_name(sweep))
+    return found
+
+
+def value_name(sweep: Sweep) -> str:
+    """The response's name, unless it is only a list of columns."""
+    if sweep.labels is not None:
+        return text(sweep.names(1)[0])
+    response = sweep.results.data.response
+    return "value" if sweep.space.labels or response == "y" else text(response)
 
 
 def draw_path(sweep: Sweep, ax: Axes, chart: Chart) -> Keys:

@@ -104,6 +104,13 @@ class Geometry(ABC):
         """argmin Σ wᵢ d²(pointᵢ, ·) for (k, n) signed weights whose rows sum to 1. It gives no warning."""
 
     @abstractmethod
+    def exp(self, anchors: Array, tangents: Array) -> Array:
+        """(k, n, P) ends of the geodesics along (k, n, dim) tangents: the inverse of `log`.
+
+        If `dim` exceeds the space's dimension, the part of a vector that is not tangent must be ignored.
+        """
+
+    @abstractmethod
     def log(self, anchors: Array, points: Array) -> Array:
         """(k, n, dim) the logarithm map, −½∇d²(point, ·), at each anchor; `points` is (k or 1, n, P)."""
 
@@ -129,6 +136,10 @@ class Geometry(ABC):
         """
         centre = self.decode(anchors.copy())
         return centre - half_width, centre + half_width
+
+    def difference(self, entries: Array, reference: Array) -> Array:
+        """(k, D) entries less others. Where they wrap round, as angles do, the shorter way."""
+        return entries - reference
 
     def event_sizes(self, point: Array, observed: Array) -> Array:
         """(dim,) how far one rare event moves each tangent coordinate, or 0 where that has no meaning.

@@ -163,10 +163,12 @@ class Product(Space):
     squared_distance = by_part("squared_distance", POINTS, POINTS, join=sum)
     sum_of_squares = by_part("sum_of_squares", POINTS, join=sum)
     barycentres = by_part("barycentres", POINTS, join=_joined_means)
+    exp = by_part("exp", POINTS, TANGENTS)
     log = by_part("log", POINTS, POINTS)
     solve_hessian = by_part("solve_hessian", POINTS, POINTS, WHOLE, TANGENTS)
     differential = by_part("differential", POINTS, TANGENTS)
     transport = by_part("transport", POINTS, POINTS, TANGENTS)
+    difference = by_part("difference", ENTRIES, ENTRIES)
     event_sizes = by_part("event_sizes", POINTS, POINTS)
     interval = by_part("interval", POINTS, ENTRIES, join=lambda edges: tuple(np.concatenate(edges, axis=2)))
 

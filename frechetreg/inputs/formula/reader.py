@@ -153,7 +153,8 @@ class Cases:
         self.weight = None if self.weight is None else grouping.collapse(self.weight)
         selection = Selection(len(grouping.keys), grouping.keys, self.selection.missing, "group")
         self.selection, self.align = selection, Alignment(selection, self.names.table, grouping)
-        selection.drop(readings.sizes == 0, "every reading is missing")
+        if not space.ragged:
+            selection.drop(readings.sizes == 0, "every reading is missing")
         self._require_predictors()
         selection.check_any_left()
         readings = readings if selection.kept is None else readings.select(selection.is_kept)

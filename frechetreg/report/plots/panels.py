@@ -59,8 +59,8 @@ def entries(sweep: Sweep, ax: Any, responses: Any = None, hue: Variable | None =
                     lower, upper = map(fits.queries.spread, band)
                     panel.fill_between(where, lower, upper, color=colour, **BAND)
         _label_x(panel, x)
-        is_level = isinstance(name, float)
-        panel.set_ylabel(f"quantile {name:g}" if is_level else text(name))
+        prefix = "t =" if space.argument_name == "t" else "quantile"
+        panel.set_ylabel(f"{prefix} {name:g}" if isinstance(name, float) else text(name))
     bands = (
         "" if alpha is None else f"{'Bars' if x.discrete else 'Bands'}: {level(alpha)} pointwise intervals."
     )

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.canvas import BAND, BLUE, FAINT, GREY, Canvas, bare, level, text
-from frechetreg.spaces.drawing import RING, Sweep, draw_path, draw_region
+from frechetreg.spaces.drawing import RING, TURN, Sweep, draw_path, draw_region
 
 #: Radii at which the predictor's least and greatest values are drawn.
 INNER, OUTER = 0.35, 0.95
@@ -85,23 +85,43 @@ def _graticule(sphere: Any, ax: Axes, chart: Any, frame: Array) -> None:
 
 
 def circle(sweep: Sweep, ax: Any) -> Figure:
-    """The angle is the direction, and the radius the predictor, so that a path which turns back shows."""
+    """Unit vectors in the plane, as they lie there."""
+    first, second = (text(name, 20) for name in sweep.names(2))
+    ticks = {np.radians(degrees): f"{degrees}°" for degrees in range(0, 360, 30)}
+    origin = f"Angle from {first} towards {second}"
+    return _dial(sweep, ax, lambda vectors: np.arctan2(vectors[:, 1], vectors[:, 0]), 1, ticks, origin)
+
+
+def compass(sweep: Sweep, ax: Any) -> Figure:
+    """Bearings run clockwise from the top. An axis's half turn fills the dial, so that its ends meet."""
+    space = sweep.space
+    rate = 2 * np.pi / space.period
+    values = np.arange(12) * space.period / 12
+    ticks = {np.pi / 2 - rate * value: f"{value:.3g}" + "°" * space.degrees for value in values}
+    origin = "Axes, at twice their angle" if space.axial else "Clockwise from the top"
+    return _dial(sweep, ax, lambda angles: np.pi / 2 - rate * angles[:, 0], rate, ticks, origin)
+
+
+def _dial(sweep: Sweep, ax: Any, bearing: Any, rate: float, ticks: dict[Any, str], origin: str) -> Figure:
+    """The angle is the direction, and the radius the predictor, so that a path which turns back shows.
+
+    `bearing` takes entries to angles on the page, where a distance of 1 is `rate` radians.
+    """
     x, alpha = sweep.x, sweep.alpha
     span = np.append(x.places(x.grid), sweep.observed[1])
 
-    def chart(vectors: Array, places: Array) -> Array:
-        return vectors * np.interp(places, [span.min(), span.max()], [INNER, OUTER])[:, None]
+    def polar(angles: Array, places: Any) -> Array:
+        radii = np.interp(places, [span.min(), span.max()], [INNER, OUTER])
+        return np.stack([radii * np.cos(angles), radii * np.sin(angles)], axis=-1)
 
     canvas, note = Canvas(ax, size=(5.6, 4.4)), ""
     panel = canvas.ax
-    keys = draw_path(sweep, panel, chart)
+    keys = draw_path(sweep, panel, lambda entries, places: polar(bearing(entries), places))
     if alpha is not None:
         fits = sweep.fits(x.grid)
-        angles = np.unwrap(np.arctan2(fits.entries[:, 1], fits.entries[:, 0]))
-        radii = np.minimum(fits.prediction.confidence_radius(alpha), np.pi)
-        turns = angles[:, None] + radii[:, None] * np.linspace(-1, 1, 25)
-        vectors = np.stack([np.cos(turns), np.sin(turns)], axis=-1)
-        arcs = chart(vectors.reshape(-1, 2), fits.places.repeat(25)).reshape(vectors.shape)
+        reach = np.minimum(rate * fits.prediction.confidence_radius(alpha), np.pi)
+        turns = np.unwrap(bearing(fits.entries))[:, None] + reach[:, None] * np.linspace(-1, 1, 25)
+        arcs = polar(turns, fits.places[:, None])
         if x.discrete:
             for arc, colour in zip(arcs, fits.colours, strict=True):
                 panel.plot(*arc.T, color=colour, lw=3, zorder=1.5, gid="band")
@@ -112,13 +132,11 @@ def circle(sweep: Sweep, ax: Any) -> Figure:
         note = f"Band: {level(alpha)} pointwise."
     panel.plot(*RING.T, color=GREY, lw=1)
     for place in sweep.marks.places:
-        panel.plot(*chart(RING, np.full(len(RING), place)).T, color=FAINT, lw=0.6, zorder=0)
-    for degrees, spoke in zip(range(0, 360, 30), RING[::15], strict=False):
+        panel.plot(*polar(TURN, place).T, color=FAINT, lw=0.6, zorder=0)
+    for angle, name in ticks.items():
+        spoke = np.array([np.cos(angle), np.sin(angle)])
         panel.plot(*np.outer([INNER, 1], spoke).T, color=FAINT, lw=0.6, zorder=0)
-        panel.annotate(f"{degrees}°", 1.12 * spoke, ha="center", va="center", fontsize="small")
+        panel.annotate(name, tuple(1.12 * spoke), ha="center", va="center", fontsize="small")
     bare(panel)
     panel.set(xlim=(-1.22, 1.22), ylim=(-1.22, 1.22))
-    first, second = (text(name, 20) for name in sweep.names(2))
-    return canvas.finish(
-        keys, sweep.notes(f"Angle from {first} towards {second}; {x.label} runs outwards.", note)
-    )
+    return canvas.finish(keys, sweep.notes(f"{origin}; {x.label} runs outwards.", note))

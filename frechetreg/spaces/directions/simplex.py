@@ -1,19 +1,16 @@
 """Compositions: shares of a whole."""
 
-from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
 from frechetreg.core.arrays import Array
-from frechetreg.exceptions import InputError, refuse_rows
-from frechetreg.spaces.base import FlatSpace, Means, MetricFamily
-from frechetreg.spaces.directions.great_circles import GreatCircles, normalise
-from frechetreg.spaces.directions.sphere import Sphere
+from frechetreg.exceptions import InputError, check_number, refuse_rows
+from frechetreg.spaces.base import FlatSpace, MetricFamily
+from frechetreg.spaces.directions.orthant import Orthant
 from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.rounding import RELATIVE_SLACK, absolute_slack
-from frechetreg.spaces.solvers.manifold import solve_in_chunks
 
-_SPHERE = Sphere()
 _TINY = 1e-300
 
 
@@ -25,7 +22,11 @@ class Simplex(MetricFamily, name="simplex"):
     metric : str
         "sqrt" is the angle between the shares' square roots. It allows zeros, and fits can have them.
         "aitchison" is the distance between centred log ratios. It needs positive shares, and is flat,
-        so it has coefficients.
+        so it has coefficients. "euclidean" is the distance between the shares themselves. It allows zeros,
+        has coefficients, and its fits are the expected shares.
+    pseudocount : float
+        For "aitchison" on counts with zeros: added to every count. Positive rows that already sum to 1,
+        as fits do, are left alone.
 
     Examples
     --------
@@ -36,9 +37,16 @@ class Simplex(MetricFamily, name="simplex"):
     """
 
     reads_categories = True
+    #: Points for rows that sum to 1, which each metric gives.
+    from_shares: Any
 
-    def __init__(self, metric: str = "sqrt") -> None:
-        """The metric has already chosen the class."""
+    def __init__(self, metric: str = "sqrt", pseudocount: float = 0) -> None:
+        check_number("pseudocount", pseudocount, closed=True)
+        if pseudocount and self.metric != "aitchison":
+            raise InputError(
+                f"metric={self.metric!r} allows zeros. Leave out pseudocount, or use 'aitchison'."
+            )
+        self.pseudocount = pseudocount
 
     def plots(self) -> Plots:
         from frechetreg.spaces.directions.ternary import ternary
@@ -59,11 +67,15 @@ class Simplex(MetricFamily, name="simplex"):
                 "Give counts, amounts or shares that are 0 or more.",
             )
         refuse_rows(totals[:, 0] == 0, "Every share is 0", "Drop those rows.")
-        return self.from_shares(parts / totals)
-
-    @abstractmethod
-    def from_shares(self, shares: Array) -> Array:
-        """Points for rows that sum to 1."""
+        if self.pseudocount:
+            are_shares = (np.abs(totals - 1) < 1e-2) & (parts != parts.round()).any(axis=1, keepdims=True)
+            refuse_rows(
+                (are_shares & (parts == 0)).any(axis=1),
+                "A pseudocount is for counts, but there are shares with a 0",
+                "Multiply them by their totals, or use metric='sqrt' or 'euclidean'.",
+            )
+            parts += self.pseudocount * ~are_shares
+        return self.from_shares(parts / parts.sum(axis=1, keepdims=True))
 
 
 class AitchisonSimplex(Simplex, FlatSpace):
@@ -72,15 +84,17 @@ class AitchisonSimplex(Simplex, FlatSpace):
     metric = "aitchison"
 
     def describe(self) -> str:
+        added = f" {self.pseudocount:g} was added to every count." if self.pseudocount else ""
         return (
             "Entries are shares; a coefficient is the change in the log of a share over the geometric mean."
+            + added
         )
 
     def from_shares(self, shares: Array) -> Array:
         refuse_rows(
             (shares == 0).any(axis=1),
             "A share is 0, which has no log ratio,",
-            "Use Simplex(metric='sqrt'), which allows zeros, or replace them first.",
+            "Use Simplex(metric='sqrt'), which allows zeros, or for counts give pseudocount=0.5.",
         )
         logs = np.log(shares)
         return logs - logs.mean(axis=1, keepdims=True)
@@ -101,93 +115,47 @@ class AitchisonSimplex(Simplex, FlatSpace):
         return shares / (shares + (1 - shares) * odds), shares * odds / (shares * odds + (1 - shares))
 
 
-class RootSimplex(Simplex):
-    """The sphere's positive orthant.
-
-    A point is its square roots, twice. An anchor is the mean on the whole sphere, where inference is done,
-    beside the mean within the orthant, which the first does not determine.
-    """
+class RootSimplex(Simplex, Orthant):
+    """Points are the shares' square roots."""
 
     metric = "sqrt"
 
     def describe(self) -> str:
         return "Entries are shares, and distances are angles in radians between their square roots."
 
-    def from_shares(self, shares: Array) -> Array:
-        return np.tile(np.sqrt(shares), 2)
-
-    def decode(self, anchors: Array) -> Array:
-        return _within(anchors) ** 2
-
-    def project(self, anchors: Array) -> Array:
-        return np.tile(_within(anchors), 2)
-
-    def coordinates(self, points: Array) -> Array:
-        return _free(points)
-
-    def squared_distance(self, a: Array, b: Array) -> Array:
-        return _SPHERE.squared_distance(_free(a), _free(b))
-
-    def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
-        roots = np.ascontiguousarray(_free(points))
-        free = _SPHERE.barycentres(roots, weights, tol, maxiter)
-        anchors = np.tile(free.anchors, 2)
-        rows = np.flatnonzero((free.anchors < 0).any(axis=1) | ~free.unique | ~free.converged)
-        if len(rows):
-            within = solve_in_chunks(_Orthant, roots, weights[rows], tol, maxiter)
-            _within(anchors)[rows] = within.anchors
-            # A mean that touches no face it could leave is stationary on the sphere too.
-            inside = (within.anchors > 0)[:, roots.any(axis=0)].all(axis=1)
-            _free(anchors)[rows[inside]] = within.anchors[inside]
-            free.converged[rows] = within.converged & (inside | free.converged[rows])
-            free.unique[rows] = within.unique
-            free.n_iter[rows] += within.n_iter
-        return Means(anchors, free.converged, free.n_iter, free.unique)
-
-    def log(self, anchors: Array, points: Array) -> Array:
-        return _SPHERE.log(_free(anchors), _free(points))
-
-    def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
-        return _SPHERE.solve_hessian(_free(anchors), _free(points), weights, tangents)
-
-    def differential(self, anchors: Array, tangents: Array) -> Array:
-        return 2 * _free(anchors)[:, None] * tangents
-
-    def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
-        return _SPHERE.transport(_free(anchors), _free(target), tangents)
-
     def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
         """Edges round the unconstrained roots, clipped and squared, and widened to hold the fit."""
-        roots, shares = _free(anchors), self.decode(anchors)
+        roots, shares = self.coordinates(anchors), self.decode(anchors)
         reach = half_width / np.maximum(2 * np.abs(roots), _TINY)
         lower, upper = np.clip([roots - reach, roots + reach], 0, 1) ** 2
         return np.minimum(lower, shares), np.maximum(upper, shares)
 
 
-def _free(anchors: Array) -> Array:
-    return anchors[..., : anchors.shape[-1] // 2]
+class EuclideanSimplex(Simplex, FlatSpace):
+    """Points are the shares themselves, so a fit estimates the expected shares."""
 
+    metric = "euclidean"
+    linear = one_unit = True
 
-def _within(anchors: Array) -> Array:
-    return anchors[..., anchors.shape[-1] // 2 :]
+    def describe(self) -> str:
+        return (
+            "Entries are expected shares; a coefficient is the change in one of them, before the fit is "
+            "moved to the nearest composition."
+        )
 
+    def from_shares(self, shares: Array) -> Array:
+        return shares
 
-class _Orthant(GreatCircles):
-    """Projected Newton: a coordinate at 0 stays there while the descent points outward."""
+    def from_coordinates(self, points: Array) -> Array:
+        return points
 
-    def start(self, weights: Array) -> Array:
-        return self.move(weights @ self.points, np.zeros(1))
+    def project(self, anchors: Array) -> Array:
+        """max(share − τ, 0), with the τ at which they sum to 1 (Held, Wolfe and Crowder 1974)."""
+        excess = np.cumsum(-np.sort(-anchors), axis=1) - 1
+        return np.maximum(anchors - (excess / np.arange(1, anchors.shape[1] + 1)).max(axis=1)[:, None], 0)
 
-    def restarts(self, states: Array, weights: Array) -> Array:
-        return self.screened(weights)
-
-    def free(self, states: Array, descent: Array) -> Array:
-        return (states > 0) | (descent > 0)
-
-    def move(self, states: Array, steps: Array) -> Array:
-        moved = states + steps
-        kept = moved * (moved > 1e-14)
-        # A vector with no positive coordinate is nearest to a vertex.
-        lost = np.flatnonzero(~kept.any(axis=1))
-        kept[lost, np.argmax(moved[lost], axis=1)] = 1
-        return normalise(kept) + 0.0
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        """Edges round the unprojected fit, clipped, and widened to hold the fit."""
+        shares = self.project(anchors)
+        lower, upper = np.clip([anchors - half_width, anchors + half_width], 0, 1)
+        return np.minimum(lower, shares), np.maximum(upper, shares)

@@ -131,8 +131,8 @@ class Sphere(Manifold, name="sphere"):
         angles = Angles(anchors, points, weights)
         isotropic = np.where(angles.opposite == 0, angles.isotropic, np.nan)
         if anchors.shape[1] == 2:
-            curvature = np.where(angles.opposite == 0, _secant_curvature(anchors, points, weights), np.nan)
-            return tangents / curvature[:, None, None]
+            curvature = _secant_curvature(anchors, points, weights)
+            return tangents / np.where(angles.opposite == 0, curvature, np.nan)[:, None, None]
         # H = isotropic × I + Σ radial × s sᵀ. One more s gives curvature 1 along the anchor itself.
         spanning = np.concatenate([tangent_part(anchors[:, None], points), anchors[:, None]], axis=1)
         radial, isotropic = np.column_stack([angles.radial, 1 - isotropic]), isotropic[:, None, None]

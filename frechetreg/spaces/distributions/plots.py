@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from frechetreg.core.canvas import BAND, Canvas, level, text
+from frechetreg.core.canvas import BAND, Canvas, level
 from frechetreg.exceptions import UnavailableError
-from frechetreg.spaces.drawing import Sweep, draw_curves
+from frechetreg.spaces.drawing import Sweep, draw_functions, value_name
 
 
 def _draw(drawings: list[Any], sweep: Sweep, ax: Any) -> Figure:
@@ -20,22 +20,10 @@ def _draw(drawings: list[Any], sweep: Sweep, ax: Any) -> Figure:
     return canvas.finish(list(zip(canvas.ax.lines[-len(labels) :], labels, strict=True)), sweep.notes(*notes))
 
 
-def _unit(sweep: Sweep) -> str:
-    """The response's name, unless it is only a list of quantile columns."""
-    if sweep.labels is not None:
-        return text(sweep.names(1)[0])
-    response = sweep.results.data.response
-    return "value" if sweep.space.labels or response == "y" else text(response)
-
-
 def _quantiles(sweep: Sweep, ax: Axes) -> str:
-    levels = sweep.space.levels
+    ax.set_xlim(0, 1)
     # The fits set the scale, which one wild tail would otherwise take over.
-    _, note = draw_curves(sweep, ax, lambda rows: np.stack(np.broadcast_arrays(levels, rows), -1), zoom=True)
-    for lower, upper, colour in sweep.bands():
-        ax.fill_between(levels, lower, upper, color=colour, **BAND)
-    ax.set(xlabel=sweep.space.argument_name, ylabel=_unit(sweep), xlim=(0, 1))
-    return note
+    return draw_functions(sweep, ax, zoom=True)[1]
 
 
 def _densities(sweep: Sweep, ax: Axes) -> str:
@@ -53,7 +41,7 @@ def _densities(sweep: Sweep, ax: Axes) -> str:
         if band is not None:
             ax.fill_between(band.support[row], band.lower[row], band.upper[row], color=colour, **BAND)
     tallest = max(density.max() for _, density in curves)
-    ax.set(xlabel=_unit(sweep), ylabel="density", ylim=(0, min(ax.get_ylim()[1], 1.6 * tallest)))
+    ax.set(xlabel=value_name(sweep), ylabel="density", ylim=(0, min(ax.get_ylim()[1], 1.6 * tallest)))
     return note
 
 

@@ -1,6 +1,5 @@
 """Curved spaces: everything that follows from an exponential map and its inverse."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -38,13 +37,6 @@ class Manifold(Space):
     >>> Positive().mean([[1.0], [4.0]]).round(8)
     array([2.])
     """
-
-    @abstractmethod
-    def exp(self, anchors: Array, tangents: Array) -> Array:
-        """(k, n, P) ends of the geodesics along (k, n, dim) tangents: the inverse of `log`.
-
-        If `dim` exceeds the space's dimension, the part of a vector that is not tangent must be ignored.
-        """
 
     def objective(self, points: Array) -> FrechetFunction:
         """What the solver minimises."""

@@ -1,0 +1,1 @@
+"""Curves, warping functions and point processes."""
