@@ -195,7 +195,14 @@ class Shapes(Directions):
 
 
 FAMILIES = [
-    Directions(), Compositions(), AffineMatrices(), BuresMatrices(), Warps(), Rotations(), Shapes(2), Shapes(3),
+    Directions(),
+    Compositions(),
+    AffineMatrices(),
+    BuresMatrices(),
+    Warps(),
+    Rotations(),
+    Shapes(2),
+    Shapes(3),
 ]
 
 

@@ -119,6 +119,9 @@ class Pairwise(Space):
         rivals = rivals[[j for *_, j in sorted(zip(totals, texts, range(len(rivals)), strict=True))]]
         return rivals[tied[:, rivals].argmax(axis=1)]
 
+    def exp(self, anchors: Array, tangents: Array) -> Array:
+        raise UnavailableError(_NO_ERRORS)
+
     def log(self, anchors: Array, points: Array) -> Array:
         return self.coordinates(points) - self.coordinates(anchors)[:, None]
 

@@ -14,7 +14,14 @@ import numpy as np
 from frechetreg.core.arrays import Array, chunks, squared_norms
 from frechetreg.spaces.directions.great_circles import normalise
 from frechetreg.spaces.shapes.alignment import align, best_rotations, inner
-from frechetreg.spaces.solvers.newton import EPSILON, WORKING_CELLS, Expansion, FrechetFunction, Minima, minimise
+from frechetreg.spaces.solvers.newton import (
+    EPSILON,
+    WORKING_CELLS,
+    Expansion,
+    FrechetFunction,
+    Minima,
+    minimise,
+)
 
 #: Widths over which kinks are smoothed, on the way to a minimiser that lies on one.
 ROUNDINGS = 10.0 ** -np.arange(2, 9)
