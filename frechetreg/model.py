@@ -190,6 +190,7 @@ def frechet_model(
     *,
     by: Any = None,
     weights: Any = None,
+    reading_weights: Any = None,
     missing: str = "drop",
 ) -> FrechetModel:
     """Fréchet regression from a formula, by any estimator.
@@ -204,7 +205,11 @@ def frechet_model(
         For long data: each group of readings becomes one object, and one row of the model.
     weights : column name or array, optional
         Case weights, as in weighted least squares.
+    reading_weights : column name or array, optional
+        Under `by`, a weight for each reading, such as a survey's. Only their ratios within a group count.
     missing : "drop" or "raise"
         What to do with incomplete rows.
     """
-    return FrechetModel._from_formula(formula, data, space, by=by, weights=weights, missing=missing)
+    return FrechetModel._from_formula(
+        formula, data, space, by=by, weights=weights, reading_weights=reading_weights, missing=missing
+    )

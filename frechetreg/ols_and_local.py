@@ -192,6 +192,7 @@ def frechet_ols(
     *,
     by: Any = None,
     weights: Any = None,
+    reading_weights: Any = None,
     missing: str = "drop",
 ) -> FrechetOLS:
     """Global Fréchet regression from a formula. The arguments are `frechet_model`'s.
@@ -203,7 +204,9 @@ def frechet_ols(
     >>> round(model.fit().rsquared, 2)
     0.82
     """
-    return FrechetOLS._from_formula(formula, data, space, by=by, weights=weights, missing=missing)
+    return FrechetOLS._from_formula(
+        formula, data, space, by=by, weights=weights, reading_weights=reading_weights, missing=missing
+    )
 
 
 def frechet_local(
@@ -213,6 +216,7 @@ def frechet_local(
     *,
     by: Any = None,
     weights: Any = None,
+    reading_weights: Any = None,
     missing: str = "drop",
     **settings: Any,
 ) -> FrechetLocal:
@@ -228,5 +232,7 @@ def frechet_local(
     0            40.0           18.0
     1            48.0           15.0
     """
-    model = FrechetLocal._from_formula(formula, data, space, by=by, weights=weights, missing=missing)
+    model = FrechetLocal._from_formula(
+        formula, data, space, by=by, weights=weights, reading_weights=reading_weights, missing=missing
+    )
     return model._configured(**settings)

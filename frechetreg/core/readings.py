@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +17,9 @@ class Grouped(Protocol):
     @property
     def sizes(self) -> Array: ...
 
+    @property
+    def weighted(self) -> bool: ...
+
     def select(self, keep: Array) -> "Grouped": ...
 
     def by_group(self, function: Callable[["Groups"], Any]) -> Any:
@@ -24,12 +28,17 @@ class Grouped(Protocol):
 
 @dataclass(frozen=True)
 class Groups:
-    """Complete readings (N, c), one group after another, and the (G,) sizes of the groups."""
+    """Complete readings (N, c), one group after another, the (G,) sizes, and any positive (N,) weights."""
 
     readings: Array
     sizes: Array
+    weights: Array | None = None
 
     @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    @cached_property
     def starts(self) -> Array:
         """Position of each group's first reading."""
         return starts_of(self.sizes)
@@ -43,6 +52,15 @@ class Groups:
         for size, members in _runs(self.sizes.clip(1, longest)):
             for part in chunks(len(members), size * self.readings.shape[1]):
                 yield members[part], self._stretches(size)[starts[members[part]]]
+
+    def shares(self, members: Array) -> Array:
+        """(g, size) weights that sum to 1 in each of some groups of one size; one row if there are none."""
+        size = self.sizes[members[0]]
+        if self.weights is None:
+            return np.full((1, size), 1 / size)
+        weights = self.weights[self.starts[members, None] + np.arange(size)]
+        weights /= weights.max(axis=1, keepdims=True)
+        return weights / weights.sum(axis=1, keepdims=True)
 
     def windows(self, length: int) -> Iterator[tuple[Array, Array]]:
         """Positions (g,) of groups that are long enough, and (g, w, length, c) windows that cover each."""
@@ -60,7 +78,11 @@ class Groups:
 
     def select(self, keep: Array) -> "Groups":
         """The groups for which the booleans `keep` are set."""
-        return Groups(self.readings[np.repeat(keep, self.sizes)], self.sizes[keep])
+        return self.take(np.repeat(keep, self.sizes), self.sizes[keep])
+
+    def take(self, rows: Array, sizes: Array) -> "Groups":
+        """These rows of the readings, as groups of these sizes."""
+        return Groups(self.readings[rows], sizes, None if self.weights is None else self.weights[rows])
 
     def by_group(self, function: Callable[["Groups"], Any]) -> Any:
         return function(self)

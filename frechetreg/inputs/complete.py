@@ -90,14 +90,15 @@ class Selection:
                     "Correct it, or replace it with NaN to mark it as missing.",
                 )
 
-    def weigh(self, column: Column) -> None:
-        """Take case weights for all rows, and strike off those without a positive one."""
+    def weigh(self, column: Column, kind: str = "case") -> Array:
+        """Take weights for all rows, and strike off those without a positive one."""
         if column.values.ndim > 1 or column.kind == "date":
             raise InputError("weights must be one number for each row. Give a column name or a vector.")
         weights = self._weights = np.array(column.numbers())
         self.require([Column(column.name, "number", weights)])
-        self.refuse(weights < 0, "The case weight is negative", "Give weights of zero or more.")
+        self.refuse(weights < 0, f"The {kind} weight is negative", "Give weights of zero or more.")
         self.drop(weights == 0, "the weight is zero")
+        return weights
 
     def check_any_left(self) -> None:
         if not self.n_kept:

@@ -1,6 +1,6 @@
 """Long data: which group each reading belongs to. A group is one row of the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -91,8 +91,13 @@ class Grouping:
         return column.take(member[:-1])
 
 
-def gather(readings: Array, codes: Array, count: int, usable: Array | None = None) -> Groups:
+def gather(
+    readings: Array, codes: Array, count: int, usable: Array | None = None, weights: Array | None = None
+) -> Groups:
     """The usable readings of `count` groups, one group after another, in a new array."""
+    if weights is not None:
+        weighed = gather(weights[:, None], codes, count, usable).readings[:, 0]
+        return replace(gather(readings, codes, count, usable), weights=weighed)
     is_whole = usable is None or usable.all()
     if not is_whole:
         codes, readings = codes[usable], readings.compress(usable, axis=0)  # type: ignore[arg-type]

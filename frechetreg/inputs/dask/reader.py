@@ -44,7 +44,15 @@ def read_dask_arrays(endog: Any, exog: Any, space: Space, *, weights: Any, missi
 
 
 def read_dask_formula(
-    formula: str, data: Any, space: Space, *, by: Any, weights: Any, missing: str, scope: Mapping[str, Any]
+    formula: str,
+    data: Any,
+    space: Space,
+    *,
+    by: Any,
+    weights: Any,
+    reading_weights: Any,
+    missing: str,
+    scope: Mapping[str, Any],
 ) -> ModelData:
     """What `read_formula` gives, with the rows left where they are."""
     if not isinstance(data, dd.DataFrame):
@@ -53,7 +61,7 @@ def read_dask_formula(
         )
     names = Namespace(DataTable(without_rows(data)), scope)
     keys = {f"by[{j}]" if j else "by": key for j, key in enumerate(split_keys(by, names.table, None))}
-    arguments = {"weights": weights, **keys}
+    arguments = {"weights": weights, "reading_weights": reading_weights, **keys}
     left, design = parse(syntax.split(formula), names, list(arguments.values()))
     variables, expressions = [*left.variables, *design.variables], [*design.expressions, *left.operands]
     for name in variables:
@@ -118,7 +126,7 @@ class ArrayReader:
 
 @dataclass
 class FormulaReader:
-    """Reads partitions of a frame. `named` has the column, or None, that weights and each `by` key name."""
+    """Reads partitions of a frame. `named` has the column, or None, that each weight and `by` key names."""
 
     space: Space
     missing: str
@@ -127,9 +135,15 @@ class FormulaReader:
     named: dict[str, Any]
 
     def open(self, part: Part) -> Cases:
-        weights, *keys = (part.get(what, name) for what, name in self.named.items())
+        weights, reading_weights, *keys = (part.get(what, name) for what, name in self.named.items())
         return Cases(
-            self.left, self.design, Namespace(DataTable(part["data"]), {}), keys, weights, self.missing
+            self.left,
+            self.design,
+            Namespace(DataTable(part["data"]), {}),
+            keys,
+            weights,
+            self.missing,
+            reading_weights,
         )
 
     def survey(self, part: Part) -> Surveyed | Pending:

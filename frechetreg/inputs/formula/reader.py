@@ -27,16 +27,33 @@ from frechetreg.spaces import Space
 
 
 def read_formula(
-    formula: str, data: Any, space: Space, *, by: Any, weights: Any, missing: str, scope: Mapping[str, Any]
+    formula: str,
+    data: Any,
+    space: Space,
+    *,
+    by: Any,
+    weights: Any,
+    reading_weights: Any,
+    missing: str,
+    scope: Mapping[str, Any],
 ) -> ModelData:
     """Validate and copy what a formula uses of `data`, and of the caller's `scope`."""
     sides, table = syntax.split(formula), DataTable(data)
     names, keys = Namespace(table, scope), split_keys(by, table, table.n)
-    cases = Cases(*parse(sides, names, [weights, *keys]), names, keys, weights, missing)
+    cases = Cases(
+        *parse(sides, names, [weights, reading_weights, *keys]),
+        names,
+        keys,
+        weights,
+        missing,
+        reading_weights,
+    )
     if not keys:
         return cases.model_data(*cases.responses(space))
     readings, grouping = cases.readings(), cases.grouping()
-    gathered = gather(readings.values, grouping.codes, len(grouping.keys), grouping.usable)
+    gathered = gather(
+        readings.values, grouping.codes, len(grouping.keys), grouping.usable, cases.reading_weights
+    )
     return cases.model_data_by_group(space, gathered, readings.labels, grouping, table.n)
 
 
@@ -84,7 +101,14 @@ class Cases:
     """
 
     def __init__(
-        self, left: LeftSide, design: RightSide, names: Namespace, by: list[Any], weights: Any, missing: str
+        self,
+        left: LeftSide,
+        design: RightSide,
+        names: Namespace,
+        by: list[Any],
+        weights: Any,
+        missing: str,
+        reading_weights: Any,
     ) -> None:
         self.left, self.design, self.names, table = left, design, names, names.table
         self.selection = Selection(table.n, table.index, missing)
@@ -99,6 +123,12 @@ class Cases:
             required = [self.columns[name] for name in design.required]
             self.selection.require(required + ([self.weight] if self.weight else []))
         self.selection.require(self.keys)
+        self.reading_weights = None if reading_weights is None else self._weigh_readings(reading_weights)
+
+    def _weigh_readings(self, given: Any) -> Array:
+        if not self.keys:
+            raise InputError("reading_weights needs by=. To weight whole rows, use weights=.")
+        return self.selection.weigh(self.align.read(given, "reading_weights"), "reading")
 
     def _read_key(self, key: Any) -> Column:
         column, name = self.align.read(key, "by"), getattr(key, "name", None)

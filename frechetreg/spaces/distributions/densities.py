@@ -21,7 +21,7 @@ def quantiles_of_cells(masses: Array, edges: Array, levels: Array, tilts: Array 
     # The masses may have been saved in single precision.
     rounding = 1e-14 * levels + 2e-7 * levels * (1 - levels)
     targets = np.maximum(levels - rounding, np.finfo(float).tiny)
-    row, cell = np.arange(len(masses))[:, None], _count_up_to(cdf, targets, inclusive=False) - 1
+    row, cell = np.arange(len(masses))[:, None], count_up_to(cdf, targets, inclusive=False) - 1
     share = np.clip((levels - cdf[row, cell]) / (cdf[row, cell + 1] - cdf[row, cell]), 0, 1)
     if tilts is not None:
         tilt = tilts[row, cell]
@@ -59,7 +59,7 @@ def _cubic_cdf(knots: Array, levels: Array, values: Array, inclusive: bool) -> A
     sparsity = gaps / masses
     padded = np.pad(sparsity, ((0, 0), (1, 1)), mode="edge")
     at_knots = (padded[:, 1:] + padded[:, :-1]) / 2
-    passed = _count_up_to(knots, values, inclusive)
+    passed = count_up_to(knots, values, inclusive)
     inside = (passed > 0) & (passed < len(levels))
     cdf = (passed == len(levels)).astype(float)
     (row, column), cell = np.nonzero(inside), passed[inside] - 1
@@ -71,7 +71,7 @@ def _cubic_cdf(knots: Array, levels: Array, values: Array, inclusive: bool) -> A
     return np.maximum.accumulate(cdf, axis=1)
 
 
-def _count_up_to(rows: Array, values: Array, inclusive: bool) -> Array:
+def count_up_to(rows: Array, values: Array, inclusive: bool) -> Array:
     """(n, S) how many numbers in each row are below each of the sorted values, or equal if `inclusive`."""
     slots = len(values) + 1
     first_above = np.searchsorted(values, rows, side="left" if inclusive else "right")

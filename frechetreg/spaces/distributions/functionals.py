@@ -9,6 +9,7 @@ import numpy as np
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Groups
 from frechetreg.exceptions import InputError, check_number
+from frechetreg.spaces.distributions.weighted import LINEAR, in_order, interpolated
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,13 +19,13 @@ class Functional:
     Attributes
     ----------
     of_quantiles : takes a Wasserstein space and (k, M) quantiles
-    of_readings : takes (k, size) readings
+    of_readings : takes (k, size) sorted readings, and their shares of the weight
     bounds : of its values
     """
 
     name: str
     of_quantiles: Callable[[Any, Array], Array]
-    of_readings: Callable[[Array], Array]
+    of_readings: Callable[[Array, Array], Array]
     bounds: tuple[float, float] = (-np.inf, np.inf)
 
     def __repr__(self) -> str:
@@ -32,8 +33,8 @@ class Functional:
 
     def of_groups(self, groups: Groups) -> Array:
         values = np.empty(len(groups.sizes))
-        for members, readings in groups.by_size():
-            values[members] = self.of_readings(readings[:, :, 0])
+        for members, ordered, shares in in_order(groups):
+            values[members] = self.of_readings(ordered, shares)
         return values
 
 
@@ -43,7 +44,7 @@ def quantile(level: float) -> Functional:
     return Functional(
         f"quantile {level:g}",
         lambda space, quantiles: _at(level, space, quantiles),
-        lambda readings: np.quantile(readings, level, axis=1),
+        lambda x, p: interpolated(x, p, np.arange(len(x)), np.array(level), LINEAR),
     )
 
 
@@ -66,7 +67,7 @@ def share(lower: float | None = None, upper: float | None = None) -> Functional:
         return up_to - 1.0 * below
 
     return Functional(
-        f"share {' '.join(ends)}", of_quantiles, lambda x: ((low <= x) & (x <= high)).mean(axis=1), (0, 1)
+        f"share {' '.join(ends)}", of_quantiles, lambda x, p: np.vecdot((low <= x) & (x <= high), p), (0, 1)
     )
 
 
@@ -84,35 +85,46 @@ def _widths(space: Any) -> Array:
     return np.broadcast_to(space.coordinate_scale(), space.levels.shape) ** 2
 
 
-def _sd(space: Any, quantiles: Array) -> Array:
-    widths = _widths(space)
-    return np.sqrt((quantiles - (quantiles @ widths)[:, None]) ** 2 @ widths)
+def _sd(values: Array, widths: Array) -> Array:
+    return np.sqrt(np.vecdot((values - np.vecdot(values, widths)[:, None]) ** 2, widths))
 
 
 def _gini(ordered: Array, widths: Array) -> Array:
     """E|X − X′| / 2EX = ∫(2u − 1)Q(u)du / ∫Q(u)du, for ordered values with these probabilities."""
-    means = ordered @ widths
-    return ordered @ (widths * (2 * widths.cumsum() - widths - 1)) / np.where(means > 0, means, np.nan)
+    means = np.vecdot(ordered, widths)
+    return np.vecdot(ordered, widths * (2 * widths.cumsum(axis=-1) - widths - 1)) / np.where(
+        means > 0, means, np.nan
+    )
 
 
-def _sample_gini(readings: Array) -> Array:
-    """Over pairs of different readings, which leaves almost no bias from the size."""
-    size = readings.shape[1]
-    return _gini(np.sort(readings), np.full(size, 1 / size)) * size / (size - 1 or np.nan)
+def _distinct(shares: Array) -> Array:
+    """The chance that two draws are different readings. Dividing by it leaves a spread almost unbiased."""
+    chances = 1 - np.vecdot(shares, shares)
+    return np.where(chances > 0, chances, np.nan)
 
 
 NAMED = {
     functional.name: functional
     for functional in (
-        Functional("mean", lambda space, q: q @ _widths(space), lambda x: x.mean(axis=1)),
+        Functional("mean", lambda space, q: q @ _widths(space), np.vecdot),
         Functional("median", quantile(0.5).of_quantiles, quantile(0.5).of_readings),
-        Functional("sd", _sd, lambda x: x.std(axis=1) / np.sqrt(1 - 1 / x.shape[1] or np.nan), (0, np.inf)),
+        Functional(
+            "sd",
+            lambda space, q: _sd(q, _widths(space)),
+            lambda x, p: _sd(x, p) / _distinct(p) ** 0.5,
+            (0, np.inf),
+        ),
         Functional(
             "iqr",
             lambda space, q: _at(0.75, space, q) - _at(0.25, space, q),
-            lambda x: np.ptp(np.quantile(x, [0.25, 0.75], axis=1), axis=0),
+            lambda x, p: quantile(0.75).of_readings(x, p) - quantile(0.25).of_readings(x, p),
             (0, np.inf),
         ),
-        Functional("gini", lambda space, q: _gini(q, _widths(space)), _sample_gini, (0, np.inf)),
+        Functional(
+            "gini",
+            lambda space, q: _gini(q, _widths(space)),
+            lambda x, p: _gini(x, p) / _distinct(p),
+            (0, np.inf),
+        ),
     )
 }

@@ -5,6 +5,7 @@ readings can undo the bias for a family of shapes. docs/readings.md has the meth
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -22,6 +23,7 @@ from frechetreg.spaces.distributions.quantile_shape import (
     shape_families,
 )
 from frechetreg.spaces.distributions.valid_quantiles import valid_quantiles
+from frechetreg.spaces.distributions.weighted import effective_sizes, evenly_weighted
 
 #: Larger groups of independent readings are only interpolated.
 LARGEST_CORRECTED = 3000
@@ -51,7 +53,8 @@ def true_quantiles(
     groups: Grouped, check: Callable[[Groups], Groups], levels: Array, bounds: tuple[float, float]
 ) -> tuple[Array, tuple[str, ...]]:
     """(G, M) nondecreasing quantiles inside the bounds, and a note if the readings are in time order."""
-    levels, sizes = _inner_levels(levels, groups.sizes), _size_classes(groups.sizes)
+    sizes = groups.by_group(effective_sizes) if groups.weighted else groups.sizes
+    levels, sizes = _inner_levels(levels, sizes), _size_classes(sizes)
     curves, exact, readings, correlations = groups.by_group(lambda some: _summarise(check(some), levels))
     large = sizes > LARGEST_ON_KNOTS
     detail = exact - _at(curves[large], levels)
@@ -68,10 +71,10 @@ def true_quantiles(
     # A smooth shape cannot follow steps, so for discrete readings it is left normal.
     fitted = np.flatnonzero(donors & (sizes <= LARGEST_CORRECTED) & ~discrete)
     samples = {size: curves[rows] for size, rows in _by_size(sizes, fitted).items()}
-    smallest = 0
+    smallest, lengths = 0, _size_classes(groups.sizes)
     for largest, shape in shape_families(samples, split=windows is None):
         family = _by_size(sizes, np.flatnonzero((smallest < sizes) & (sizes <= largest) & ~spoiled))
-        _correct(curves, family, donors, _unbiasing(shape, most_terms=1 if discrete else 3), windows)
+        _correct(curves, family, donors, _unbiasing(shape, most_terms=1 if discrete else 3), windows, lengths)
         smallest = largest
 
     quantiles = _at(curves, levels)
@@ -81,16 +84,26 @@ def true_quantiles(
 
 
 def _correct(
-    curves: Array, members: dict[int, Array], donors: Array, unbias: Unbias, windows: Windows | None
+    curves: Array,
+    members: dict[int, Array],
+    donors: Array,
+    unbias: Unbias,
+    windows: Windows | None,
+    lengths: Array,
 ) -> None:
-    """Correct these rows of `curves` in place: each by its own readings, then by what larger groups show."""
+    """Correct these rows of `curves` in place: each by its own readings, then by what larger groups show.
+
+    `lengths` count all of a group's readings, whatever their weights.
+    """
     for size, rows in members.items():
         curves[rows] = unbias(curves[rows], size)
     if windows is None:
         giving = {size: rows[donors[rows]] for size, rows in members.items()}
         target, expected = _independent_means(curves, giving, unbias)
     else:
-        target, expected = _series_means(windows, np.array(list(members)), unbias)
+        target, expected = _series_means(
+            windows, np.array([lengths[rows].mean() for rows in members.values()]), unbias
+        )
     for (size, rows), mean in zip(members.items(), expected, strict=True):
         if size == 1:
             curves[rows] += target - target @ np.diff(cell_edges(ndtr(KNOTS), 0, 1))
@@ -123,6 +136,9 @@ def _summarise(groups: Groups, levels: Array) -> tuple[Array, ...]:
     These are interpolated quantiles at the knots, those of the large groups at the levels, the readings
     nearest to the knots, and the autocorrelations.
     """
+    if groups.weighted:
+        curves, exact = _summarise(evenly_weighted(groups), levels)[:2]
+        return curves, exact, *_summarise(replace(groups, weights=None), levels)[2:]
     classes = _size_classes(groups.sizes)
     large = classes > LARGEST_ON_KNOTS
     curves, exact = np.empty((len(classes), len(KNOTS))), np.empty((large.sum(), len(levels)))

@@ -1,19 +1,17 @@
-"""Checks on the samples, histograms, densities and quantiles that users give, and their labels."""
+"""Checks on the histograms, densities and quantiles that users give, and their labels."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from frechetreg.core.arrays import Array, as_floats, refuse_nonfinite
-from frechetreg.core.readings import Groups
-from frechetreg.exceptions import InputError, InputTypeError, RowError, listing, refuse_rows
+from frechetreg.exceptions import InputError, listing, refuse_rows
 from frechetreg.spaces.labelled import row_index
 from frechetreg.spaces.rounding import RELATIVE_SLACK, decimal_slack
+from frechetreg.spaces.samples import naming, row_labels
 
 # A hyphen after a digit or a letter, as in "5-9" or "age-5", is no minus sign.
 _NUMBER = re.compile(r"(?:(?<!\w)-)?(?:\d+\.?\d*|(?<!\w)\.\d+)(?:e[-+]\d+)?")
@@ -59,20 +57,6 @@ def rounding_slack(rows: Array) -> Array:
 # ---- Labels
 
 
-def row_labels(table: Any) -> pd.Index | None:
-    """The index of a pandas frame."""
-    return table.index if isinstance(table, pd.DataFrame) else None
-
-
-@contextmanager
-def naming(index: pd.Index | None) -> Iterator[None]:
-    """Errors about rows are raised with the rows' labels, if they have any."""
-    try:
-        yield
-    except RowError as error:
-        raise (error if index is None else error.relabel(index, error.unit)) from None
-
-
 def label_numbers(labels: Sequence[Hashable] | pd.Index) -> Array:
     """The middle of the numbers in each label, as in "q_10", "5-9" or "(0, 5]"; NaN where there is none."""
     texts = (text if text[:1] in "([" else _THOUSANDS.sub("", text) for text in map(str, labels))
@@ -86,58 +70,6 @@ def misplaced_labels(labels: Sequence[Hashable] | pd.Index) -> str:
     known = np.flatnonzero(~np.isnan(numbers))
     falls = np.flatnonzero(np.diff(numbers[known]) < 0)
     return " comes before ".join(listing([labels[j]]) for j in known[falls[0] :][:2]) if len(falls) else ""
-
-
-# ---- Samples
-
-
-def read_samples(samples: Any) -> tuple[Groups, pd.Index | None]:
-    """Samples of any sizes as groups without missing readings, and any labels. A flat list is one sample."""
-    index = row_labels(samples)
-    if isinstance(samples, DataFrameGroupBy):
-        raise InputTypeError("Select the column of readings from the groupby, as in grouped['value'].")
-    if isinstance(samples, SeriesGroupBy):
-        samples = samples.agg(list)
-    if isinstance(samples, Mapping):
-        samples = pd.Series(list(samples.values()), pd.Index(list(samples)), dtype=object)
-    if not np.iterable(samples):
-        raise InputTypeError(f"samples must be a sequence of samples, not {samples!r}.")
-    if len(getattr(samples, "shape", ())) == 2:
-        table = _readings(samples)
-        readings, sizes = table.ravel(), np.full(len(table), table.shape[1])
-    else:
-        is_numbers = getattr(getattr(samples, "dtype", None), "kind", "O") in "biuf"
-        cells = [] if is_numbers else list(samples)
-        if not any(np.iterable(cell) and not isinstance(cell, str) for cell in cells):
-            cells = [samples if is_numbers else cells]
-        elif isinstance(samples, pd.Series):
-            index = samples.index
-        parts = list(map(_readings, cells))
-        refuse_rows(
-            np.array([part.ndim != 1 for part in parts]),
-            "The readings are not a flat list",
-            "Give one sequence of numbers for each sample.",
-            "sample",
-        )
-        readings, sizes = np.concatenate(parts), np.array([len(part) for part in parts])
-    if not len(sizes):
-        raise InputError("There are no samples. Give at least one.")
-    with naming(index):
-        if not np.isfinite(readings).all():
-            sample, present = np.repeat(np.arange(len(sizes)), sizes), ~np.isnan(readings)
-            infinite = np.bincount(sample[np.isinf(readings)])
-            refuse_rows(infinite, "A reading is infinite", "Drop it or set it to NaN.", "sample")
-            readings, sizes = readings[present], np.bincount(sample[present], minlength=len(sizes))
-        refuse_rows(sizes == 0, "There are no readings", "Drop those samples.", "sample")
-    return Groups(readings[:, None], sizes), index
-
-
-def _readings(sample: Any) -> Array:
-    try:
-        array = np.asanyarray(sample)
-    except ValueError:
-        raise InputTypeError("A sample must be a flat list of numbers.") from None
-    return as_floats(np.where(pd.isna(array), np.nan, array) if array.dtype == object else array, "A sample")
 
 
 # ---- Histograms and densities

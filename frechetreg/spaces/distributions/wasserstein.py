@@ -16,16 +16,15 @@ from frechetreg.spaces.distributions.isotonic import decreasing_rows, project_ro
 from frechetreg.spaces.distributions.smooth_density import blur_allowance, linearised_density
 from frechetreg.spaces.distributions.tables import (
     misplaced_labels,
-    naming,
     read_grid,
     read_increasing,
     read_masses,
-    read_samples,
     rounding_slack,
-    row_labels,
 )
+from frechetreg.spaces.distributions.weighted import empirical_quantiles
 from frechetreg.spaces.labelled import labelled_like
 from frechetreg.spaces.presentation import Plots
+from frechetreg.spaces.samples import naming, read_samples, row_labels
 
 DEFAULT_LEVELS = 100
 
@@ -91,7 +90,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
 
     # ---- Into quantiles
 
-    def from_samples(self, samples: Any) -> Any:
+    def from_samples(self, samples: Any, weights: Any = None) -> Any:
         """Quantiles of the distributions behind samples of any sizes, exactly as `by=` finds them.
 
         The samples inform each other's corrections, so convert together all that you will compare.
@@ -100,12 +99,14 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         ----------
         samples : sequence, Series, dict or groupby of n samples, or a table with one sample a row
             Missing readings are left out.
+        weights : laid out as `samples` is, optional
+            A weight for each reading. Only their ratios within a sample count.
 
         Returns
         -------
         (n, M) array, or a DataFrame that keeps the rows' labels
         """
-        groups, index = read_samples(samples)
+        groups, index = read_samples(samples, weights)
         with naming(index):
             return self._labelled(self.estimate(groups)[0], index)
 
@@ -158,13 +159,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         return true_quantiles(groups, self._checked, self.levels, self._bounds)
 
     def from_groups(self, groups: Groups) -> Array:
-        """The empirical quantile at level p is the reading of rank ⌈size × p⌉."""
-        quantiles = np.empty((len(groups.sizes), len(self.levels)))
-        for members, readings in self._checked(groups).by_size():
-            readings.sort(axis=1)
-            ranks = np.ceil(readings.shape[1] * self.levels).astype(int).clip(1)
-            quantiles[members] = readings[:, ranks - 1, 0]
-        return quantiles
+        return empirical_quantiles(self._checked(groups), self.levels)
 
     def _checked(self, groups: Groups) -> Groups:
         if groups.readings.shape[1] != 1:

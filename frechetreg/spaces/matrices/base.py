@@ -13,6 +13,7 @@ from frechetreg.spaces.matrices.algebra import as_matrices, as_rows, diagonals
 from frechetreg.spaces.matrices.checks import check_definite, check_semidefinite, check_symmetric, singular
 from frechetreg.spaces.matrices.covariance_correction import group_moments, true_moments
 from frechetreg.spaces.presentation import Plots
+from frechetreg.spaces.samples import naming, read_vector_samples
 
 
 class SymmetricMatrices(Space):
@@ -80,10 +81,28 @@ class CovarianceMatrices(SymmetricMatrices):
         upper[diagonal] = variance + reach * np.expm1(capped) / capped
         return lower, upper
 
+    def from_samples(self, samples: Any, weights: Any = None) -> Array:
+        """The matrices behind samples of any sizes, such as each subject's time series, as `by=` finds them.
+
+        Parameters
+        ----------
+        samples : sequence or dict of n tables, each (size, d)
+            Named columns are matched by name. Incomplete readings are left out.
+        weights : sequence or dict of n (size,) arrays, optional
+            A weight for each reading. Only their ratios within a sample count.
+
+        Returns
+        -------
+        (n, d, d) array
+        """
+        groups, index = read_vector_samples(samples, weights, None)
+        with naming(index):
+            return self.estimate(groups)[0]
+
     def estimate(self, groups: Grouped) -> tuple[Any, tuple[str, ...]]:
         return true_moments(self, groups)[1:] if self.correct_bias else super().estimate(groups)
 
-    def unbiased(self, covariances: Array, dof: int) -> Array:
+    def unbiased(self, covariances: Array, dof: Any) -> Array:
         """Objects that average to the true one, for usable sample covariances of normal readings."""
         return covariances
 

@@ -1,5 +1,7 @@
 """Correlation matrices."""
 
+from typing import Any
+
 import numpy as np
 
 from frechetreg.core.arrays import Array, chunks, squared_norms
@@ -93,10 +95,10 @@ class Correlation(CovarianceMatrices, FlatSpace, name="correlation"):
     def from_covariances(self, covariances: Array) -> Array:
         return standardised(covariances)[0].clip(-1, 1)
 
-    def unbiased(self, covariances: Array, dof: int) -> Array:
+    def unbiased(self, covariances: Array, dof: Any) -> Array:
         """r + r(1 − r²)/2(dof − 2), as in Olkin and Pratt (1958), made semidefinite."""
         plain = self.from_covariances(covariances)
-        raised = plain + plain * (1 - plain**2) / (2 * max(dof - 2, 1))
+        raised = plain + plain * (1 - plain**2) / (2 * np.maximum(dof - 2, 1))
         return self.from_covariances(as_matrices(nearest_semidefinite(as_rows(raised))))
 
     def describe(self) -> str:

@@ -31,18 +31,31 @@ def group_moments(groups: Groups) -> tuple[Array, Array]:
     width = groups.readings.shape[1]
     means, covariances = np.empty((len(groups.sizes), width)), np.empty((len(groups.sizes), width, width))
     for members, readings in groups.by_size():
-        means[members], covariances[members] = _centre(readings)
+        means[members], covariances[members] = _centre(readings, groups.shares(members))
     return means, covariances
 
 
-def _centre(readings: Array) -> tuple[Array, Array]:
-    """Centre (g, size, c) readings in place, and give their means and sample covariances."""
+def _centre(readings: Array, shares: Array | None = None) -> tuple[Array, Array]:
+    """Centre (g, size, c) readings in place, and give their means and Σp(x − x̄)(x − x̄)ᵀ/(1 − Σp²)."""
+    shares = np.full((1, readings.shape[1]), 1 / readings.shape[1]) if shares is None else shares
     # Measured from the first reading, a constant column has a variance of exactly 0.
-    first, size = readings[:, :1].copy(), readings.shape[1]
+    first = readings[:, :1].copy()
     readings -= first
-    shift = np.full((1, size), 1 / size) @ readings
+    shift = shares[:, None] @ readings
     readings -= shift
-    return (first + shift)[:, 0], symmetrised(readings.mT @ readings / (size - 1))
+    weights = shares / (1 - squared_norms(shares)[:, None]).clip(1e-300)
+    return (first + shift)[:, 0], symmetrised((readings.mT * weights[:, None]) @ readings)
+
+
+def _degrees_of_freedom(shares: Array, width: int) -> Array:
+    """(g, 1, 1) of the Wishart law that is nearest to a weighted covariance: size − 1 for equal shares.
+
+    Satterthwaite's ν suits one variable. Each further one uses up mostly heavy readings, and so adds to it.
+    """
+    squares, whole = squared_norms(shares), shares.shape[1] - 1
+    variance = squares - 2 * (shares**3).sum(axis=1) + squares**2
+    single = ((1 - squares) ** 2 / variance.clip(1e-300)).clip(1, whole)
+    return (single + (1 - single / whole) * min(width, whole))[:, None, None]
 
 
 def true_moments(space: Any, groups: Grouped) -> tuple[Array, Array, tuple[str, ...]]:
@@ -56,19 +69,22 @@ def true_moments(space: Any, groups: Grouped) -> tuple[Array, Array, tuple[str, 
 def _independent(space: Any, groups: Groups) -> tuple[Array, Array, Array]:
     means, covariances = space.usable_moments(groups)
     for members, readings in groups.by_size():
-        covariances[members] = _unbiased(space, readings - means[members, None], covariances[members])
+        dof = _degrees_of_freedom(groups.shares(members), readings.shape[2])
+        covariances[members] = _unbiased(space, readings, covariances[members], dof)
     return means, covariances, autocorrelations(groups)
 
 
-def _unbiased(space: Any, centred: Array, covariances: Array) -> Array:
-    """Objects for (g, size, d) independent readings and their sample covariances."""
-    dof, varying = centred.shape[1] - 1, _varying(covariances)
+def _unbiased(space: Any, readings: Array, covariances: Array, dof: Any) -> Array:
+    """Objects for (g, size, d) independent readings, which are overwritten, and their sample covariances."""
+    size, varying = readings.shape[1], _varying(covariances)
     if space.exponent != 1:
-        whiteners, roots = _whitening(covariances)
-        excess = _tail_excess(centred @ whiteners / dof**0.5, np.asarray(whiteners.any(axis=1)))
+        # Tails are judged without the weights, which only scale what they cost.
+        whiteners, roots = _whitening(_centre(readings)[1])
+        excess = _tail_excess(readings @ whiteners / (size - 1) ** 0.5, np.asarray(whiteners.any(axis=1)))
         # Noise lowers the power α of a variance by 1 − α times as much as it does the logarithm.
-        roots = roots @ matrix_function((1 - space.exponent) * excess / 2, np.exp)
-        covariances = symmetrised(roots @ roots.mT)
+        gains = matrix_function((1 - space.exponent) * (size - 1) / dof * excess / 2, np.exp)
+        maps = roots @ gains @ whiteners.mT
+        covariances = symmetrised(maps @ covariances @ maps.mT)
     return space.unbiased(covariances, dof) * varying
 
 
@@ -115,7 +131,7 @@ def _allow_for_time(space: Any, objects: Array, groups: Grouped, in_order: Array
         # Tied readings can spoil a window of a sound group.
         usable = ~space.unusable(covariances)
         found = np.tile(pooled, (len(readings), 1, 1))
-        found[usable] = _unbiased(space, readings[usable], covariances[usable])
+        found[usable] = _unbiased(space, readings[usable], covariances[usable], windows.shape[2] - 1)
         tangents = space.log(anchor, space.encode(as_rows(found))[None])[0]
         return tangents.reshape(*windows.shape[:2], -1).mean(axis=1)
 

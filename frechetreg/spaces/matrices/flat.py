@@ -1,7 +1,7 @@
 """Covariance matrices under the metrics that are Euclidean after a transform."""
 
 from collections.abc import Hashable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Power(SPD, FlatSpace):
 
     metric = "power"
 
-    def unbiased(self, covariances: Array, dof: int) -> Array:
+    def unbiased(self, covariances: Array, dof: Any) -> Array:
         return unbiased_powers(covariances, 1 / dof, self.alpha)
 
     def encode(self, entries: Array) -> Array:
@@ -129,7 +129,7 @@ class LogEuclidean(SPD, FlatSpace):
     metric = "log_euclidean"
     definite, exponent = True, 0
 
-    def unbiased(self, covariances: Array, dof: int) -> Array:
+    def unbiased(self, covariances: Array, dof: Any) -> Array:
         # With this in place of 1/dof, the log determinant is exactly unbiased.
         side = covariances.shape[-1]
         return unbiased_powers(covariances, 2 * log_determinant_shortfall(dof, side) / (side**2 + side), 0)
@@ -191,7 +191,7 @@ class Cholesky(SPD, _Triangular):
     metric = "cholesky"
     exponent = 0.5
 
-    def unbiased(self, covariances: Array, dof: int) -> Array:
+    def unbiased(self, covariances: Array, dof: Any) -> Array:
         return unbiased_factors(as_matrices(self.encode(as_rows(covariances))), dof, log_diagonal=False)
 
     def encode(self, entries: Array) -> Array:
@@ -232,7 +232,7 @@ class LogCholesky(SPD, _Triangular):
     definite, exponent = True, 0
     diagonal_name = "log L"
 
-    def unbiased(self, covariances: Array, dof: int) -> Array:
+    def unbiased(self, covariances: Array, dof: Any) -> Array:
         return unbiased_factors(np.linalg.cholesky(covariances), dof, log_diagonal=True)
 
     def encode(self, entries: Array) -> Array:

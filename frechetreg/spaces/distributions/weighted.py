@@ -1,0 +1,82 @@
+"""Sorted readings with weights, and the unweighted samples that stand for them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from frechetreg.core.arrays import Array
+from frechetreg.core.readings import Groups
+from frechetreg.spaces.distributions.densities import count_up_to
+
+#: The a of the plotting position (rank − a)/(size + 1 − 2a): Blom's, and that of NumPy's default quantile.
+BLOM, LINEAR = 0.375, 1
+
+
+def in_order(groups: Groups) -> Iterator[tuple[Array, Array, Array]]:
+    """Positions (g,) of groups of one size, their sorted (g, size) readings, and the readings' shares.
+
+    Tied readings split their shares evenly, so that their order does not count.
+    """
+    for members, readings in groups.by_size():
+        ordered, shares = readings[:, :, 0], groups.shares(members)
+        if groups.weighted:
+            shares = np.take_along_axis(shares, ordered.argsort(axis=1), axis=1)
+        ordered.sort(axis=1)
+        if groups.weighted:
+            runs = np.cumsum(np.diff(ordered, prepend=-np.inf) > 0) - 1
+            shares = (np.bincount(runs, shares.ravel()) / np.bincount(runs))[runs].reshape(shares.shape)
+        yield members, ordered, shares
+
+
+def interpolated(ordered: Array, shares: Array, rows: Array, levels: Array, a: float) -> Array:
+    """The quantile of each of `rows` at its own level. With equal shares, plotting positions are as usual."""
+    below, above = (0.5 - a) * shares[:, :1], (0.5 - a) * shares[:, -1:]
+    positions = (shares.cumsum(axis=1) - shares / 2 + below) / (1 + below + above).clip(1e-300)
+    positions = np.broadcast_to(positions, ordered.shape)
+    # Rows are laid end to end, so that one search serves them all.
+    wanted = levels.clip(positions[rows, 0], positions[rows, -1]) + 2 * rows
+    return np.interp(wanted, (positions + 2 * np.arange(len(ordered))[:, None]).ravel(), ordered.ravel())
+
+
+def effective_sizes(groups: Groups) -> Array:
+    """(G,) Σp²/Σp³ for the shares p, rounded.
+
+    It is below Kish's 1/Σp², since the heavy readings decide how far into its tails a sample reaches.
+    """
+    sizes = np.empty_like(groups.sizes)
+    for members, _ in groups.by_size():
+        shares = groups.shares(members)
+        sizes[members] = np.round((shares**2).sum(axis=1) / (shares**3).sum(axis=1) + 1e-9)
+    return np.maximum(sizes, groups.sizes.clip(max=2))
+
+
+def evenly_weighted(groups: Groups) -> Groups:
+    """For each group, its weighted quantiles at the plotting positions of a sample of its effective size."""
+    sizes = effective_sizes(groups)
+    even = Groups(np.empty((sizes.sum(), 1)), sizes)
+    for members, ordered, shares in in_order(groups):
+        own = sizes[members]
+        rows, ranks = np.nonzero(np.arange(own.max()) < own[:, None])
+        levels = (ranks + 1 - BLOM) / (own[rows] + 1 - 2 * BLOM)
+        values = interpolated(ordered, shares, rows, levels, BLOM)
+        unchanged = _are_even(shares)[rows]
+        even.readings[even.starts[members[rows]] + ranks, 0] = np.where(
+            unchanged, ordered[rows, ranks], values
+        )
+    return even
+
+
+def empirical_quantiles(groups: Groups, levels: Array) -> Array:
+    """(G, M) for each level, the first reading at which the shares add up to it."""
+    quantiles = np.empty((len(groups.sizes), len(levels)))
+    for members, ordered, shares in in_order(groups):
+        ranks = np.ceil(ordered.shape[1] * levels).astype(int).clip(1)
+        reached = count_up_to(shares.cumsum(axis=1)[:, :-1], levels * (1 - 1e-12), inclusive=False)
+        places = np.where(_are_even(shares)[:, None], ranks - 1, reached)
+        quantiles[members] = np.take_along_axis(ordered, places, axis=1)
+    return quantiles
+
+
+def _are_even(shares: Array) -> Array:
+    """(g,) whether a row's shares are equal. Rounding must then not move its result."""
+    return np.ptp(shares, axis=1) <= 1e-10 * shares[:, 0]
