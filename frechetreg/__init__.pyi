@@ -19,6 +19,7 @@ from .results.comparison import compare_fits
 from .results.contrast import Contrast
 from .results.linear import FrechetResults
 from .results.prediction import Prediction
+from .results.residual_covariance import regress_covariance
 from .results.side_by_side import summary_col
 from .spaces import (
     SPD,
@@ -103,6 +104,7 @@ __all__ = [
     "frechet_model",
     "frechet_ols",
     "quantile",
+    "regress_covariance",
     "share",
     "spaces",
     "summary_col",

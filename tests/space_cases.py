@@ -177,6 +177,7 @@ CASES = [
     Case("wasserstein", Wasserstein(), quantiles),
     *(Case(metric, SPD(metric), covariances) for metric in (*_FLAT_METRICS, "affine_invariant", "bures")),
     Case("correlation", Correlation(), correlations),
+    Case("fisher", Correlation("fisher"), correlations),
     Case("network", Network(), networks),
     Case("sphere", Sphere(), directions),
     Case("circle", Sphere(), lambda x, rng: directions(x / 2, rng, 2)),

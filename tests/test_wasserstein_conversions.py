@@ -161,7 +161,7 @@ def test_density_map_refuses_atoms_and_values_outside_the_fit():
         ("from_histograms", ([[1, 1], [0, 0]], [0, 1, 2]), "zero in row 1"),
         ("from_histograms", ([[1, -1]], [0, 1, 2]), "negative in row 0"),
         ("from_histograms", ([[1, 1]], [0, 1]), "one more"),
-        ("from_histograms", ([[1, 1]], [0, 1, np.inf]), "open end"),
+        ("from_histograms", ([[1, 1]], [-np.inf, 1, np.inf]), "closed bin"),
         ("from_densities", ([[1, np.nan]], [0, 1]), "missing or infinite in row 0"),
         ("from_densities", ([[1, 1]], [1, 0]), "increasing"),
         ("to_cdfs", ([[2, 1]], [0]), "decrease in row 0"),

@@ -146,6 +146,25 @@ cases$wasserstein_tests <- case("WRI", "wass_R2, globalFtest, partialFtest", fun
   )
 })
 
+cases$cdf_band <- case("WRI", "confidenceBands(type = 'quantile')$cdf_list", function(d) {
+  fit <- WRI::wass_regress(~x, data.frame(x = d$x), "quantile", d$y, d$grid)
+  set.seed(1)
+  band <- WRI::confidenceBands(fit, data.frame(x = d$xout), type = "quantile", figure = FALSE)$cdf_list
+  list(support = band$Fsup[1, ], lower = band$F_lx[1, ], upper = band$F_ux[1, ])
+})
+
+cases$covariance_of_vectors <- case("frechet", "GloCovReg(y =), LocCovReg(y =)", function(d) {
+  x <- matrix(d$x)
+  # GloCovReg shrinks every slope by (n - 1) / n. Stretching the queries undoes that for the covariance.
+  stretched <- mean(x) + (d$xout - mean(x)) * nrow(x) / (nrow(x) - 1)
+  bandwidths <- list(bwMean = d$bandwidth, bwCov = d$bandwidth)
+  stacked <- function(fit) aperm(simplify2array(fit$Mout), c(3, 1, 2))
+  list(
+    global = stacked(frechet::GloCovReg(x, y = d$y, xout = matrix(stretched))),
+    local = stacked(frechet::LocCovReg(x, y = d$y, xout = matrix(d$xout), optns = bandwidths))
+  )
+})
+
 cases$wasserstein_autoregression <- case("WRI", "WARp", function(d) {
   list(coefficient = WRI::WARp(t(d$y), d$grid, 1)$coef)
 })

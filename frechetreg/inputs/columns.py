@@ -12,6 +12,7 @@ import pandas as pd
 from frechetreg.core.arrays import Array, any_in_row, as_dense, as_floats, is_sparse, refuse_dask, stack
 from frechetreg.exceptions import InputTypeError, listing, refuse_rows
 from frechetreg.inputs.categories import as_typed, from_dictionary
+from frechetreg.inputs.cells import aligned
 from frechetreg.inputs.text import not_numbers, tidy_text
 
 Kind = Literal["number", "boolean", "text", "category", "date", "duration", "object"]
@@ -322,6 +323,7 @@ def _from_cells(cells: Array, name: str) -> Column:
         return _from_text(np.where(absent, None, np.frompyfunc(str, 1, 1)(cells)), name)  # type: ignore[call-overload]
     if held in ("interval", "time"):
         return Column(name, "category", pd.Categorical(cells))
+    present = aligned(present)
     try:
         numbers = as_floats(present, name)
     except (TypeError, ValueError):
@@ -341,5 +343,5 @@ def _shared_labels(cells: Array) -> list[Hashable] | None:
     if not others:
         return list(labels)
     if labels.inferred_type == "string" or any(set(other) == set(labels) for other in others):
-        raise InputTypeError("The cells have other labels, or different orders of them. Reindex them alike.")
+        raise InputTypeError("The cells have different labels. Reindex them alike.")
     return None

@@ -67,7 +67,7 @@ def read_arrays(
         space=sized,
         rows=selection.block(matrix, points),
         predictors=predictors,
-        index=None if index is None else selection.labels,
+        index=None if index is None and not (sized.object_ndim == 2 and sized.labels) else selection.labels,
         response=name or "y",
         n_dropped=n - selection.n_kept,
         align=Alignment(selection),

@@ -31,6 +31,15 @@ class DensityBand(NamedTuple):
     upper: Array
 
 
+class CdfBand(NamedTuple):
+    """(k, S) arrays: response values, the fitted distribution functions there, and simultaneous edges."""
+
+    support: Array
+    cdf: Array
+    lower: Array
+    upper: Array
+
+
 class Prediction(Uncertain):
     """Fits at k queries, from `get_prediction`.
 
@@ -112,6 +121,13 @@ class Prediction(Uncertain):
             below, above = np.exp(self._space.density_blur(anchor, values))
             bands.append((values, density, density / factor / below, density * factor * above))
         return DensityBand(*(self._queries.spread(np.array(part)) for part in zip(*bands, strict=True)))
+
+    def cdf_band(self, alpha: float = 0.05, support: Any = None, seed: int = 0) -> CdfBand:
+        """Fitted distribution functions, with `conf_band` turned on its side. Arguments as `density_band`."""
+        if not (hasattr(self._space, "cdf_band") and len(self.entries)):
+            raise UnavailableError("cdf_band needs fitted distributions. Use conf_band().")
+        edges = self.interval(alpha, simultaneous=True, seed=seed)
+        return CdfBand(*map(self._queries.spread, self._space.cdf_band(self.entries, *edges, support)))
 
     def confidence_radius(self, alpha: float = 0.05) -> Array:
         """(k,) radii of balls round the fits that hold the true fit with probability 1 − alpha."""

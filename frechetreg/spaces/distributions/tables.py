@@ -15,6 +15,7 @@ from frechetreg.spaces.samples import naming, row_labels
 
 # A hyphen after a digit or a letter, as in "5-9" or "age-5", is no minus sign.
 _NUMBER = re.compile(r"(?:(?<!\w)-)?(?:\d+\.?\d*|(?<!\w)\.\d+)(?:e[-+]\d+)?")
+_OPEN = re.compile(r"\d\D*(\+|plus|over|more|above|older)\W*$|^\s*(>|≥|over|above)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
 
@@ -78,9 +79,15 @@ def misplaced_labels(labels: Sequence[Hashable] | pd.Index) -> str:
 def read_masses(table: Any, name: str, positions: Any, edge_name: str, extra: int) -> tuple[Array, Array]:
     """Checked (n, B) nonnegative numbers with a largest of 1 in each row, and (n, B + extra) positions."""
     masses, edges = np.atleast_2d(as_floats(table, name)), as_floats(positions, edge_name)
-    if not (np.isfinite(edges).all() and (np.diff(np.atleast_1d(edges)) > 0).all()):
+    labels = table.index if isinstance(table, pd.Series) else getattr(table, "columns", ())
+    if extra and edges.shape == (len(labels),) and any(_OPEN.search(str(label)) for label in labels):
+        edges = np.append(edges, np.inf)
+    with np.errstate(invalid="ignore"):
+        rising = (np.diff(np.atleast_1d(edges)) > 0).all()
+    if not (rising and (np.isfinite(edges).all() or (extra and (np.isfinite(edges).sum(axis=-1) > 1).all()))):
         raise InputError(
-            f"{edge_name} must be finite and strictly increasing. Sort it and close any open end."
+            f"{edge_name} must be finite and strictly increasing. Sort it. Only a histogram's outer edges "
+            "may be infinite, and it needs a closed bin."
         )
     wanted = (len(masses), masses.shape[1] + extra)
     if _on_its_side(table, masses, edges, extra):
@@ -92,12 +99,11 @@ def read_masses(table: Any, name: str, positions: Any, edge_name: str, extra: in
         raise InputError(
             f"{name} of shape {masses.shape} does not match {edge_name} of shape {edges.shape}. Give one row "
             f"for each distribution, and two or more {edge_name} values, "
-            f"{'one more than there are columns' if extra else 'one for each column'}."
+            f"{'one more than there are columns (np.inf if open)' if extra else 'one for each column'}."
         )
     index = row_labels(table)
     if row_labels(positions) is not None:
         row_index([table, positions], f"{name} and {edge_name}")
-    labels = table.index if isinstance(table, pd.Series) else getattr(table, "columns", ())
     if misplaced := misplaced_labels(labels):
         if not _names_positions(labels, edges, extra):
             raise InputError(

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array, check_size, refuse_nonfinite
+from frechetreg.core.arrays import Array, check_size, chunks, refuse_nonfinite
 from frechetreg.core.readings import Grouped, Groups
 from frechetreg.exceptions import InputError, InputTypeError, RowError
 from frechetreg.spaces.base import FlatSpace
 from frechetreg.spaces.distributions.densities import cdf_values, cell_edges, quantiles_of_cells, with_tails
+from frechetreg.spaces.distributions.histograms import has_small_peak, histogram_quantiles
 from frechetreg.spaces.distributions.isotonic import decreasing_rows, project_rows
 from frechetreg.spaces.distributions.smooth_density import blur_allowance, linearised_density
 from frechetreg.spaces.distributions.tables import (
@@ -26,7 +27,7 @@ from frechetreg.spaces.labelled import labelled_like
 from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.samples import naming, read_samples, row_labels
 
-DEFAULT_LEVELS = 100
+DEFAULT_LEVELS, FINE_LEVELS = 100, 5000
 
 
 class Wasserstein(FlatSpace, name="wasserstein"):
@@ -136,13 +137,22 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         ----------
         counts : (n, B) array of counts or shares
         edges : (B + 1,) or (n, B + 1) increasing values
+            An infinite end is an open bin, whose tail continues the bins before it. Where a column's label
+            says that it is open, as "110+" does, the last edge may be left out.
 
         Returns
         -------
         (n, M) array, or a DataFrame that keeps the rows' labels
+            Without a `grid`, M is 5,000 if an end bin is a peak too small for 100 levels, as in a life table.
         """
-        quantiles = quantiles_of_cells(*read_masses(counts, "counts", edges, "edges", 1), self.levels)
-        return self._labelled(quantiles, row_labels(counts))
+        masses, edges = read_masses(counts, "counts", edges, "edges", 1)
+        is_fine = self.grid is None and not self.shape and has_small_peak(masses, edges)
+        space = self._sized((FINE_LEVELS,), None) if is_fine else self
+        check_size("The quantiles", (len(masses), len(space.levels)), "Give a grid with fewer levels.")
+        quantiles = np.empty((len(masses), len(space.levels)))
+        for part in chunks(*quantiles.shape):
+            quantiles[part] = histogram_quantiles(masses[part], edges[part], space.levels, self._bounds)
+        return space._labelled(quantiles, row_labels(counts))
 
     def _labelled(self, quantiles: Array, index: pd.Index | None) -> Any:
         """A frame if the rows have labels, so that they cannot be paired with other rows by position."""
@@ -222,6 +232,20 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         cdfs = cdf_values(*with_tails(entries, space.levels, *self._bounds), values)
         cdfs[absent] = np.nan
         return cdfs[0] if single else cdfs
+
+    def cdf_band(self, fits: Array, lower: Array, upper: Array, support: Any) -> tuple[Array, ...]:
+        """(k, S) values, and there the distribution functions of (k, M) fits and of their band's edges.
+
+        By default the values span every row's band. Beyond the outer levels, the band says only that much.
+        """
+        if support is None:
+            support = np.unique(np.linspace(np.nanmin([fits, lower]), np.nanmax([fits, upper]), 201))
+        values, (first, last) = read_increasing(support, "support", 1), self.levels[[0, -1]]
+        cdfs, above, below = (self._cdfs(curves, values) for curves in (fits, lower, upper))
+        below = np.where(below < first, 0, below.clip(max=last))
+        above = np.where(above > last, 1, above.clip(first))
+        below[:, values >= self._bounds[1]], above[:, values < self._bounds[0]] = 1, 0
+        return np.tile(values, (len(fits), 1)), cdfs, np.minimum(below, cdfs), np.maximum(above, cdfs)
 
     def density_map(self, anchor: Array, support: Any = None) -> tuple[Array, Array, Array]:
         """Values (S,), the density (S,) of a (P,) fit there, and its (P, S) derivative in the coordinates.

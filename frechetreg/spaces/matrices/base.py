@@ -1,5 +1,6 @@
 """What spaces of symmetric matrices share."""
 
+import reprlib
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped, Groups
-from frechetreg.exceptions import InputError, refuse_rows
+from frechetreg.exceptions import InputError, check_choice, check_number, refuse_rows
 from frechetreg.spaces.base import Space
+from frechetreg.spaces.labelled import floats, positions
 from frechetreg.spaces.matrices.algebra import as_matrices, as_rows, diagonals
 from frechetreg.spaces.matrices.checks import check_definite, check_semidefinite, check_symmetric, singular
 from frechetreg.spaces.matrices.covariance_correction import group_moments, true_moments
+from frechetreg.spaces.matrices.edges import matrices_of_edges, named_edges
+from frechetreg.spaces.matrices.shrinkage import shrunk, shrunk_moments
 from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.samples import naming, read_vector_samples
 
@@ -20,13 +24,53 @@ class SymmetricMatrices(Space):
     """What spaces of (n, d, d) symmetric matrices share."""
 
     object_ndim: ClassVar[int] = 2
-    #: The diagonal is the same in every object.
-    fixed_diagonal: ClassVar[bool] = False
     #: What to do about matrices that come without their diagonal.
     diagonal_remedy: ClassVar[str]
+    #: The value on the diagonal, if it is the same in every object.
+    diagonal: ClassVar[float | None] = None
+    nodes: list[Hashable] | None = None
+
+    def __init__(self, *, nodes: Any = None) -> None:
+        if nodes is not None:
+            self.nodes = list(nodes) if np.iterable(nodes) and not isinstance(nodes, str | set) else []
+            if not 0 < len(self.nodes) == len(set(map(str, self.nodes))):
+                raise InputError(f"nodes must be a list of distinct names, not {reprlib.repr(nodes)}.")
+
+    @property
+    def fixed_diagonal(self) -> bool:
+        return self.diagonal is not None
+
+    def from_edges(self, table: Any) -> Array:
+        """Matrices from a table with one column for each edge.
+
+        Parameters
+        ----------
+        table : (n, E) array or frame
+            In the order of `numpy.triu_indices`, with the diagonal for `SPD` only. Columns that are all named
+            by their two nodes, such as "V1-M1", may come in any order.
+
+        Returns
+        -------
+        (n, d, d) array, in the order of `nodes`, or else that in which the columns first name them
+        """
+        values, columns = np.atleast_2d(floats(table, "The table")), list(getattr(table, "columns", ()))
+        return matrices_of_edges(values, columns, self.nodes, self.diagonal)[0]
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
+        labels = labels or list(getattr(objects, "columns", ())) or None
+        if getattr(objects, "ndim", 0) == 2 and (self.nodes or named_edges(labels, self.fixed_diagonal)):
+            objects, labels = matrices_of_edges(
+                floats(objects, "The response"), labels, self.nodes, self.diagonal
+            )
         space, entries = super().read(objects, labels)
+        if self.nodes:
+            if len(self.nodes) != space.shape[0]:
+                raise InputError(
+                    f"nodes has {len(self.nodes)} names, but the matrices have {space.shape[0]} rows."
+                )
+            if (order := positions(space.labels, self.nodes)) is not None:
+                entries = as_rows(as_matrices(entries)[:, order[:, None], order])
+            space.labels = self.nodes
         # Matrices that lack only their diagonal would else be dropped as incomplete.
         if entries.shape[1] > 1 and not np.isfinite(entries[:, 0]).all():
             finite = np.isfinite(as_matrices(entries))
@@ -52,7 +96,16 @@ class CovarianceMatrices(SymmetricMatrices):
     definite: ClassVar[bool] = False
     #: The metric averages variances as this power of them, or as logarithms for 0.
     exponent: float = 1
-    correct_bias = True
+
+    def __init__(
+        self, *, nodes: Any = None, correct_bias: bool = True, shrinkage: float | str | None = None
+    ) -> None:
+        super().__init__(nodes=nodes)
+        if isinstance(shrinkage, str):
+            check_choice("shrinkage", shrinkage, ["auto"])
+        elif shrinkage is not None:
+            check_number("shrinkage", shrinkage, 0, 1, closed=True)
+        self.correct_bias, self.shrinkage = correct_bias, shrinkage
 
     def plots(self) -> Plots:
         from frechetreg.spaces.matrices.plots import ellipses, heatmaps
@@ -95,12 +148,21 @@ class CovarianceMatrices(SymmetricMatrices):
         -------
         (n, d, d) array
         """
-        groups, index = read_vector_samples(samples, weights, None)
+        groups, index = read_vector_samples(samples, weights, self.nodes)
         with naming(index):
             return self.estimate(groups)[0]
 
     def estimate(self, groups: Grouped) -> tuple[Any, tuple[str, ...]]:
-        return true_moments(self, groups)[1:] if self.correct_bias else super().estimate(groups)
+        return self.moments(groups)[1:]
+
+    def moments(self, groups: Grouped) -> tuple[Array, Array, tuple[str, ...]]:
+        """Each group's means and object, and notes on how they were estimated."""
+        if self.shrinkage:
+            return shrunk_moments(self, groups)
+        if self.correct_bias:
+            return true_moments(self, groups)
+        means, covariances = groups.by_group(self.usable_moments)
+        return means, self.from_covariances(covariances), ()
 
     def unbiased(self, covariances: Array, dof: Any) -> Array:
         """Objects that average to the true one, for usable sample covariances of normal readings."""
@@ -109,11 +171,11 @@ class CovarianceMatrices(SymmetricMatrices):
     def from_groups(self, groups: Groups) -> Array:
         return self.from_covariances(self.usable_moments(groups)[1])
 
-    def usable_moments(self, groups: Groups) -> tuple[Array, Array]:
-        """Each group's means and sample covariance. Groups that give no object are refused."""
+    def usable_moments(self, groups: Groups, intensity: float = 0) -> tuple[Array, Array]:
+        """Each group's means and sample covariance, shrunk. Groups that give no object are refused."""
         width = groups.readings.shape[1]
-        fewest = self.fewest_readings(width)
-        other = " or use metric='frobenius', 'power' or 'bures'" if fewest > 2 else ""
+        fewest = 2 if intensity else self.fewest_readings(width)
+        other = ", give shrinkage='auto', or use metric='frobenius', 'power' or 'bures'" if fewest > 2 else ""
         refuse_rows(
             groups.sizes < fewest,
             f"{self!r} needs {fewest} complete readings of {width} variables, but there are fewer",
@@ -121,6 +183,7 @@ class CovarianceMatrices(SymmetricMatrices):
             "group",
         )
         means, covariances = group_moments(groups)
+        covariances = shrunk(covariances, intensity)
         refuse_rows(
             self.unusable(covariances),
             f"{self!r} cannot use readings that are constant{' or collinear' if self.definite else ''}",

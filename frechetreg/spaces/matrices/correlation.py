@@ -1,12 +1,13 @@
 """Correlation matrices."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from frechetreg.core.arrays import Array, chunks, squared_norms
 from frechetreg.exceptions import refuse_rows
-from frechetreg.spaces.base import FlatSpace
+from frechetreg.spaces.base import FlatSpace, MetricFamily
 from frechetreg.spaces.matrices.algebra import (
     as_matrices,
     as_rows,
@@ -22,18 +23,27 @@ from frechetreg.spaces.rounding import RELATIVE_SLACK
 from frechetreg.spaces.solvers.dual import State, solve_dual
 from frechetreg.spaces.solvers.newton import conjugate_gradients
 
+#: Beyond this z, a correlation is 1 to rounding.
+LARGEST_Z = 14
 
-class Correlation(CovarianceMatrices, FlatSpace, name="correlation"):
-    """Correlation matrices, (n, d, d), with the Frobenius distance.
+
+class Correlation(MetricFamily, CovarianceMatrices, FlatSpace, name="correlation"):
+    """Correlation matrices, (n, d, d).
 
     A fit is the correlation matrix nearest to the weighted average, found by the Newton method of
     Qi and Sun (2006). Singular matrices are allowed. A diagonal of zeros is read as one of ones.
 
     Parameters
     ----------
+    metric : "frobenius" or "fisher"
+        Average the correlations themselves, or their Fisher's z. Either way, give correlations.
+    nodes : list of d names, optional
+        For tables and plots. Labelled matrices bring their own, and are put in this order.
     correct_bias : bool
         From readings, estimate each group's true matrix, free of the bias from its size. False keeps
         the sample correlation, for groups that are whole populations.
+    shrinkage : None, "auto" or a number from 0 to 1
+        As in `SPD`.
 
     Examples
     --------
@@ -43,10 +53,17 @@ class Correlation(CovarianceMatrices, FlatSpace, name="correlation"):
            [1., 1.]])
     """
 
-    linear = fixed_diagonal = True
+    diagonal = 1
 
-    def __init__(self, *, correct_bias: bool = True) -> None:
-        self.correct_bias = correct_bias
+    def __init__(
+        self,
+        metric: str = "frobenius",
+        *,
+        nodes: Any = None,
+        correct_bias: bool = True,
+        shrinkage: float | str | None = None,
+    ) -> None:
+        super().__init__(nodes=nodes, correct_bias=correct_bias, shrinkage=shrinkage)
 
     def encode(self, entries: Array) -> Array:
         matrices = as_matrices(entries).copy()
@@ -67,15 +84,24 @@ class Correlation(CovarianceMatrices, FlatSpace, name="correlation"):
         diagonals(matrices)[:] = 1
         return as_rows(self.validated(as_rows(matrices)))
 
+    def unusable(self, covariances: Array) -> Array:
+        return diagonals(covariances).min(axis=1) == 0
+
+    def from_covariances(self, covariances: Array) -> Array:
+        return standardised(covariances)[0].clip(-1, 1)
+
+
+class PlainCorrelation(Correlation):
+    """d(A, B) = ‖A − B‖."""
+
+    metric = "frobenius"
+    linear = True
+
+    def __repr__(self) -> str:
+        return f"Correlation({', '.join(self._changed_arguments())})"
+
     def project(self, anchors: Array) -> Array:
-        matrices = symmetrised(as_matrices(anchors))
-        diagonals(matrices)[:] = 1
-        for part in chunks(len(matrices), 4 * anchors.shape[1]):
-            block = matrices[part]
-            if try_cholesky(block) is None:
-                outside = np.linalg.eigvalsh(block)[:, 0] < 0
-                block[outside] = _nearest_correlation(block[outside])
-        return as_rows(matrices.clip(-1, 1, out=matrices))
+        return _valid(anchors)
 
     def from_coordinates(self, points: Array) -> Array:
         return points
@@ -89,23 +115,87 @@ class Correlation(CovarianceMatrices, FlatSpace, name="correlation"):
         lower, upper = FlatSpace.interval(self, anchors, half_width)
         return lower.clip(-1, 1), upper.clip(-1, 1)
 
-    def unusable(self, covariances: Array) -> Array:
-        return diagonals(covariances).min(axis=1) == 0
-
-    def from_covariances(self, covariances: Array) -> Array:
-        return standardised(covariances)[0].clip(-1, 1)
-
     def unbiased(self, covariances: Array, dof: Any) -> Array:
         """r + r(1 − r²)/2(dof − 2), as in Olkin and Pratt (1958), made semidefinite."""
         plain = self.from_covariances(covariances)
-        raised = plain + plain * (1 - plain**2) / (2 * np.maximum(dof - 2, 1))
-        return self.from_covariances(as_matrices(nearest_semidefinite(as_rows(raised))))
+        return _semidefinite(plain + plain * (1 - plain**2) / (2 * np.maximum(dof - 2, 1)))
 
     def describe(self) -> str:
         return (
             "Entries are correlations; a coefficient is the change in one of them, before the fit is "
             "moved to the nearest correlation matrix."
         )
+
+
+class FisherCorrelation(Correlation):
+    """d(A, B) = ‖z(A) − z(B)‖, for Fisher's z = artanh r of each entry off the diagonal."""
+
+    metric = "fisher"
+
+    def encode(self, entries: Array) -> Array:
+        correlations = super().encode(entries)
+        refuse_rows(
+            self.unusable(as_matrices(correlations)),
+            "A correlation is 1 or −1",
+            "Its z is infinite: drop the repeated variable, or use Correlation().",
+        )
+        return _fisher_z(correlations)
+
+    def project(self, anchors: Array) -> Array:
+        correlations = self.from_coordinates(anchors)
+        valid = _valid(correlations)
+        return np.where(valid == correlations, anchors, _fisher_z(valid))
+
+    def from_coordinates(self, points: Array) -> Array:
+        correlations = np.tanh(points.clip(-LARGEST_Z, LARGEST_Z), order="C")
+        diagonals(as_matrices(correlations))[:] = 1
+        return correlations
+
+    def differential(self, anchors: Array, tangents: Array) -> Array:
+        return tangents * (1 - self.from_coordinates(anchors) ** 2)[:, None]
+
+    def interval(self, anchors: Array, half_width: Array) -> tuple[Array, Array]:
+        """Symmetric in z."""
+        reach = half_width * np.cosh(anchors.clip(-LARGEST_Z, LARGEST_Z)) ** 2
+        return self.from_coordinates(anchors - reach), self.from_coordinates(anchors + reach)
+
+    def unusable(self, covariances: Array) -> Array:
+        correlations = np.abs(np.triu(standardised(covariances)[0], 1))
+        return super().unusable(covariances) | (correlations.max(axis=(1, 2)) > np.tanh(LARGEST_Z + 1))
+
+    def unbiased(self, covariances: Array, dof: Any) -> Array:
+        """z − r/2dof, since z is too large by that much (Fisher 1921), made semidefinite."""
+        plain = self.from_covariances(covariances)
+        lowered = as_matrices(_fisher_z(as_rows(plain))) - plain / (2 * dof)
+        return _semidefinite(as_matrices(self.from_coordinates(as_rows(lowered))))
+
+    def coordinate_names(self) -> list[Hashable]:
+        return [f"z{name}" for name in self.entry_names()]
+
+    def describe(self) -> str:
+        return "Entries are correlations r; coefficients are for Fisher's z = artanh r."
+
+
+def _fisher_z(correlations: Array) -> Array:
+    z = np.arctanh(correlations.clip(-np.tanh(LARGEST_Z), np.tanh(LARGEST_Z)), order="C")
+    diagonals(as_matrices(z))[:] = 0
+    return z
+
+
+def _semidefinite(matrices: Array) -> Array:
+    return standardised(as_matrices(nearest_semidefinite(as_rows(matrices))))[0].clip(-1, 1)
+
+
+def _valid(anchors: Array) -> Array:
+    """(k, d²) the nearest correlation matrices."""
+    matrices = symmetrised(as_matrices(anchors))
+    diagonals(matrices)[:] = 1
+    for part in chunks(len(matrices), 4 * anchors.shape[1]):
+        block = matrices[part]
+        if try_cholesky(block) is None:
+            outside = np.linalg.eigvalsh(block)[:, 0] < 0
+            block[outside] = _nearest_correlation(block[outside])
+    return as_rows(matrices.clip(-1, 1, out=matrices))
 
 
 def _nearest_correlation(targets: Array) -> Array:

@@ -12,7 +12,7 @@ from frechetreg.spaces.base import Space
 from frechetreg.spaces.euclidean import Euclidean
 from frechetreg.spaces.labelled import count_axes, row_index, unlabelled
 from frechetreg.spaces.matrices.bures import Bures
-from frechetreg.spaces.matrices.covariance_correction import group_moments, true_moments
+from frechetreg.spaces.matrices.covariance_correction import group_moments
 from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.product import ENTRIES, Product, by_part
 
@@ -35,6 +35,8 @@ class Gaussian(Product, name="gaussian"):
     correct_bias : bool
         From readings, estimate each group's true covariance, free of the bias from its size. False keeps
         the sample covariance, for groups that are whole populations.
+    shrinkage : None, "auto" or a number from 0 to 1
+        As in `SPD`.
 
     Examples
     --------
@@ -46,9 +48,9 @@ class Gaussian(Product, name="gaussian"):
     assemble = by_part("assemble", ENTRIES, join=Normals._make)
     assemble_one = by_part("assemble_one", ENTRIES, join=Normals._make)
 
-    def __init__(self, *, correct_bias: bool = True) -> None:
-        super().__init__(Euclidean(), Bures())
-        self.correct_bias = correct_bias
+    def __init__(self, *, correct_bias: bool = True, shrinkage: float | str | None = None) -> None:
+        super().__init__(Euclidean(), Bures(correct_bias=correct_bias, shrinkage=shrinkage))
+        self.correct_bias, self.shrinkage = correct_bias, shrinkage
 
     def plots(self) -> Plots:
         return {kind: draw for kind, draw in self.parts[1].plots().items() if kind == "ellipses"}
@@ -86,9 +88,9 @@ class Gaussian(Product, name="gaussian"):
         return [*(f"mean[{side}]" for side in sides), *(f"cov{name}" for name in self.parts[1].entry_names())]
 
     def estimate(self, groups: Grouped) -> tuple[Normals, tuple[str, ...]]:
-        if not self.correct_bias or groups.sizes.min() < 2:
+        if groups.sizes.min() < 2:
             return super().estimate(groups)
-        means, covariances, notes = true_moments(self.parts[1], groups)
+        means, covariances, notes = self.parts[1].moments(groups)
         return Normals(means, covariances), notes
 
     def from_groups(self, groups: Groups) -> Normals:

@@ -22,6 +22,11 @@ class Network(SymmetricMatrices, FlatSpace, name="network"):
     Edge weights are nonnegative and there are no self-loops. A fit is the graph whose Laplacian is
     nearest to the weighted average of the Laplacians (Zhou and Müller 2022).
 
+    Parameters
+    ----------
+    nodes : list of d names, optional
+        For tables and plots. Labelled matrices bring their own, and are put in this order.
+
     Examples
     --------
     >>> light, heavy = [[0, 1], [1, 0]], [[0, 3], [3, 0]]
@@ -32,7 +37,8 @@ class Network(SymmetricMatrices, FlatSpace, name="network"):
     4.0
     """
 
-    linear = one_unit = fixed_diagonal = True
+    linear = one_unit = True
+    diagonal = 0
     diagonal_remedy = "A graph has no self-loops here: set the diagonal to 0."
     #: For each entry, whether some of the graphs that were `read` have that edge.
     _seen: Any

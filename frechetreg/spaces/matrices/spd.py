@@ -21,9 +21,14 @@ class SPD(MetricFamily, CovarianceMatrices, name="spd"):
         "affine_invariant" and "bures" are curved: they iterate, and have no coefficients.
     alpha : float, optional
         The positive exponent of the "power" metric, 0.5 by default.
+    nodes : list of d names, optional
+        For tables and plots. Labelled matrices bring their own, and are put in this order.
     correct_bias : bool
         From readings, estimate each group's true matrix, free of the bias from its size. False keeps
         the sample covariance, for groups that are whole populations.
+    shrinkage : None, "auto" or a number from 0 to 1
+        From readings, shrink every group's correlations towards 0 by this one share, which makes the matrices
+        definite though there are more variables than readings.
 
     Examples
     --------
@@ -36,7 +41,13 @@ class SPD(MetricFamily, CovarianceMatrices, name="spd"):
     """
 
     def __init__(
-        self, metric: str = "frobenius", alpha: float | None = None, *, correct_bias: bool = True
+        self,
+        metric: str = "frobenius",
+        alpha: float | None = None,
+        *,
+        nodes: Any = None,
+        correct_bias: bool = True,
+        shrinkage: float | str | None = None,
     ) -> None:
         if self.metric != "power" and alpha is not None:
             raise InputError(f"alpha is the exponent of metric='power'. Leave it out for metric={metric!r}.")
@@ -48,4 +59,4 @@ class SPD(MetricFamily, CovarianceMatrices, name="spd"):
                     "metric='log_euclidean'."
                 )
         self.alpha: Any = alpha
-        self.correct_bias = correct_bias
+        super().__init__(nodes=nodes, correct_bias=correct_bias, shrinkage=shrinkage)

@@ -1,0 +1,89 @@
+"""Each group's covariance shrunk towards its diagonal, for more variables than readings.
+
+One intensity λ serves all groups, since different ones would pass for an effect.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.readings import Grouped, Groups
+from frechetreg.core.time_order import autocorrelations, describe_time_order
+from frechetreg.spaces.matrices.algebra import as_rows
+from frechetreg.spaces.matrices.covariance_correction import group_moments, true_moments
+
+#: The least automatic intensity, which keeps every matrix definite.
+LEAST = 1e-4
+
+
+def shrunk(matrices: Array, intensity: float) -> Array:
+    """(1 − λ)S + λ diag S, which follows each variable's units."""
+    return matrices * np.where(np.eye(matrices.shape[-1]), 1, 1 - intensity)
+
+
+def shrunk_moments(space: Any, groups: Grouped) -> tuple[Array, Array, tuple[str, ...]]:
+    """(G, d) means, (G, d, d) objects of the space, and notes."""
+    intensity, notes = space.shrinkage, tuple[str, ...]()
+    if intensity == "auto":
+        noise, total = groups.by_group(_noise_and_total).sum(axis=0)
+        intensity = np.clip(noise / total, LEAST, 1) if total > 0 else 1
+    if space.correct_bias and space.linear:
+        means, objects, notes = true_moments(space, groups)
+        objects = shrunk(objects, intensity)
+    else:
+        means, covariances = groups.by_group(partial(space.usable_moments, intensity=intensity))
+        objects = space.from_covariances(covariances)
+    # A few very short groups must not blur all the others.
+    length = max(groups.sizes.min(), int(np.quantile(groups.sizes, 0.1)) // 2)
+    if space.correct_bias and not space.linear and (longer := groups.sizes > length).any():
+        notes = describe_time_order(groups.by_group(autocorrelations), groups.sizes)
+        averaged = partial(_over_windows, space, intensity, length, bool(notes))
+        objects[longer] = groups.select(longer).by_group(averaged)
+        notes += (f"So that sizes don't count, longer groups are averaged over sets of {length:,} readings.",)
+    note = f"Every correlation between a group's variables is shrunk towards 0 by a share of {intensity:.3g}."
+    return means, objects, (note, *notes)
+
+
+def _noise_and_total(groups: Groups) -> Array:
+    """(G, 2) Σ var(r) and Σ r² over pairs of variables. Their ratio is λ in Schäfer and Strimmer (2005)."""
+    sums = np.empty((len(groups.sizes), 2))
+    for members, scores in groups.by_size():
+        shares = groups.shares(members)
+        scores -= scores[:, :1].copy()
+        scores -= shares[:, None] @ scores
+        sds = np.sqrt(shares[:, None] @ scores**2)
+        scores /= np.where(sds > 0, sds, 1)
+        total = squared_norms(as_rows((scores.mT * shares[:, None]) @ scores)) - (sds > 0).sum(axis=(1, 2))
+        fourth = np.vecdot(squared_norms(scores) ** 2 - squared_norms(scores**2), shares)
+        noise = (fourth - total) / (1 / squared_norms(shares) - 1).clip(1)
+        sums[members] = np.column_stack([noise, total])
+    return sums
+
+
+def _over_windows(space: Any, intensity: float, length: int, in_order: bool, groups: Groups) -> Array:
+    """Each group's mean, in the metric, of the shrunk matrices of windows that cover it.
+
+    No formula gives the bias of such a matrix's logarithm or root, but at one length it is the same for all.
+    """
+    objects = []
+    for start, size in zip(groups.starts, groups.sizes, strict=True):
+        own = groups.take(np.arange(start, start + size), np.array([size]))
+        rows = np.arange(size) if in_order else _shuffled(own.readings)
+        offsets = np.linspace(0, size - length, -(-size // length)).astype(int)
+        windows = own.take(rows[offsets[:, None] + np.arange(length)].ravel(), np.full(len(offsets), length))
+        covariances = shrunk(group_moments(windows)[1], intensity)
+        # Tied readings can spoil a window of a sound group.
+        usable = ~space.unusable(covariances)
+        covariances = covariances[usable] if usable.any() else shrunk(group_moments(own)[1], intensity)
+        objects.append(space.mean(space.from_covariances(covariances)))
+    return np.array(objects)
+
+
+def _shuffled(readings: Array) -> Array:
+    """Positions in a random order, which the order that the readings came in does not affect."""
+    sds = readings.std(axis=0)
+    distances = squared_norms((readings - readings.mean(axis=0)) / np.where(sds > 0, sds, 1))
+    ranked = np.lexsort([*readings.T, distances.round(9)])
+    return np.random.default_rng(0).permutation(ranked)
