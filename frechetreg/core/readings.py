@@ -10,6 +10,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from frechetreg.core.arrays import Array, chunks, starts_of
 
+#: Readings are handed out in batches that stay in the cache.
+CACHE_CELLS = 2**16
+
 
 class Grouped(Protocol):
     """Readings in groups, whether in memory or in partitions."""
@@ -50,7 +53,7 @@ class Groups:
         """
         starts = self.starts
         for size, members in _runs(self.sizes.clip(1, longest)):
-            for part in chunks(len(members), size * self.readings.shape[1]):
+            for part in chunks(len(members), size * self.readings.shape[1], CACHE_CELLS):
                 yield members[part], self._stretches(size)[starts[members[part]]]
 
     def shares(self, members: Array) -> Array:

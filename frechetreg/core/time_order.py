@@ -32,13 +32,15 @@ def autocorrelations(groups: Groups) -> Array:
         if readings.shape[1] < FEWEST_READINGS:
             break
         series = np.ascontiguousarray(readings.mT)
-        steps = np.diff(series)
-        rises, falls = steps.max(axis=2) > 0, steps.min(axis=2) < 0
+        rises, falls = (
+            change(series[..., 1:], series[..., :-1]).any(axis=2) for change in (np.greater, np.less)
+        )
         informative = rises.any(axis=1) & (rises == falls).all(axis=1)
         series, varying = series[informative], rises[informative]
         scores = _unit(series, varying)
         lagged = [
-            (squared_norms(part) - squared_norms(np.diff(part)) / 2).sum(axis=1) / varying.sum(axis=1)
+            (np.vecdot(part[..., 1:], part[..., :-1]) + squared_norms(part[..., [0, -1]]) / 2).sum(axis=1)
+            / varying.sum(axis=1)
             for part in (scores, _unit(np.abs(scores), varying))
         ]
         drifts = scores @ _unit(np.arange(series.shape[2], dtype=float), np.True_)
@@ -50,7 +52,8 @@ def _unit(series: Array, varying: Any) -> Array:
     """Series centred and scaled to length 1, or 0 where they are constant."""
     centred = series - series.mean(axis=-1, keepdims=True)
     lengths = np.sqrt(squared_norms(centred))
-    return centred / np.where(varying & (lengths > 0), lengths, np.inf)[..., None]
+    centred *= 1 / np.where(varying & (lengths > 0), lengths, np.inf)[..., None]
+    return centred
 
 
 def describe_time_order(correlations: Array, sizes: Array) -> tuple[str, ...]:

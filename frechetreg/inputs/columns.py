@@ -343,5 +343,5 @@ def _shared_labels(cells: Array) -> list[Hashable] | None:
     if not others:
         return list(labels)
     if labels.inferred_type == "string" or any(set(other) == set(labels) for other in others):
-        raise InputTypeError("The cells have different labels. Reindex them alike.")
+        raise InputTypeError("The cells have other labels than the first. Reindex them alike.")
     return None

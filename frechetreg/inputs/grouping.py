@@ -1,19 +1,22 @@
 """Long data: which group each reading belongs to. A group is one row of the model."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from frechetreg.core.arrays import Array, any_in_row, is_dask
-from frechetreg.core.readings import Groups
+from frechetreg.core.arrays import Array, any_in_row, chunks, is_dask
+from frechetreg.core.readings import CACHE_CELLS, Groups
 from frechetreg.exceptions import InputError, RowError
 from frechetreg.inputs.columns import Column
 from frechetreg.inputs.tables import DataTable, length
 
 MAX_LIKELY_KEYS = 8
+#: So many rows show whether data come in runs.
+PROBE = 4096
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,19 @@ class Grouping:
     @classmethod
     def from_keys(cls, columns: list[Column], usable: Array) -> "Grouping":
         """One group for each combination of keys that occurs."""
+        if (starts := _run_starts([column.values for column in columns])) is not None:
+            runs = cls.from_keys([column.take(starts) for column in columns], usable[starts])
+            return cls(runs.codes.repeat(np.diff(starts, append=len(usable))), runs.keys, usable)
+        name, values = columns[0].name, columns[0].values
+        if len(columns) == 1 and _are_positions(values):
+            seen = np.zeros(int(values.max()) + 1, dtype=bool)
+            seen[values] = True
+            ranks = (seen.cumsum() - 1).astype(np.min_scalar_type(seen.sum()))
+            return cls(
+                ranks.take(values), pd.Index(np.flatnonzero(seen).astype(values.dtype), name=name), usable
+            )
         factors = [(codes, levels.infer_objects()) for codes, levels in map(Column.factorize, columns)]
-        codes, keys = factors[0][0], factors[0][1].rename(columns[0].name)
+        codes, keys = factors[0][0], factors[0][1].rename(name)
         if len(factors) > 1:
             for more, levels in factors[1:]:
                 known = (codes >= 0) & (more >= 0)
@@ -64,11 +78,14 @@ class Grouping:
 
         Values that vary among the usable readings of a group are refused, in the `checked` groups or in all.
         """
+        if (starts := _run_starts([column.values, self.codes, self.usable])) is not None:
+            runs = Grouping(self.codes[starts], self.keys, self.usable[starts])
+            return runs.collapse(column.take(starts), checked)
         known = ~column.missing()
         counted = known & self.usable
         # Later assignments win: any row, then one with a value, then a usable one with a value.
-        member = np.zeros(len(self.keys) + 1, dtype=np.intp)
-        member[self.codes] = np.arange(len(self.codes))
+        member = np.zeros(len(self.keys) + 1, dtype=np.min_scalar_type(len(known)))
+        member[self.codes] = np.arange(len(known), dtype=member.dtype)
         for better in (known, counted):
             if not better.all():
                 member[self.codes[better]] = np.flatnonzero(better)
@@ -77,7 +94,8 @@ class Grouping:
             values = values.codes
         elif not isinstance(values, np.ndarray):
             values = pd.factorize(values)[0]
-        differs = any_in_row(values[member][self.codes] != values)
+        own, parts = values[member], chunks(len(values), 1, CACHE_CELLS) or [slice(0)]
+        differs = np.concatenate([any_in_row(own.take(self.codes[p], axis=0) != values[p]) for p in parts])
         varying = np.unique(self.codes[differs & counted])
         varying = varying[varying < len(self.keys)] if checked is None else np.intersect1d(varying, checked)
         if len(varying):
@@ -88,7 +106,27 @@ class Grouping:
                 "such as its mean.",
                 "group",
             )
-        return column.take(member[:-1])
+        return column.take(member[:-1].astype(np.intp))
+
+
+def _are_positions(values: Any) -> bool:
+    """Are these many small integers, which a table ranks faster than a hash does?"""
+    is_long = isinstance(values, np.ndarray) and values.ndim == 1 and len(values) >= PROBE
+    return is_long and values.dtype.kind == "i" and 0 <= values.min() <= values.max() < len(values)
+
+
+def _run_starts(arrays: list[Any]) -> Array | None:
+    """Where any of these changes, if long data begin with runs of equal rows. One row then does for a run."""
+    arrays = [values.codes if isinstance(values, pd.Categorical) else values for values in arrays]
+    if not all(isinstance(values, np.ndarray) and values.dtype.kind in "biuf" for values in arrays):
+        return None
+
+    def changes(end: int) -> Array:
+        return reduce(np.logical_or, (any_in_row(values[1:end] != values[: end - 1]) for values in arrays))
+
+    if len(arrays[0]) < PROBE or changes(PROBE).mean() > 0.25:
+        return None
+    return np.append(0, np.flatnonzero(changes(len(arrays[0]))) + 1)
 
 
 def gather(

@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from frechetreg.core.arrays import Array
-from frechetreg.core.readings import Grouped, Groups
+from frechetreg.core.arrays import Array, chunks
+from frechetreg.core.readings import CACHE_CELLS, Grouped, Groups
 from frechetreg.core.time_order import Windows, autocorrelations, describe_time_order
 from frechetreg.spaces.distributions.densities import cell_edges
 from frechetreg.spaces.distributions.quantile_shape import (
@@ -41,9 +41,11 @@ def _median(curves: Array) -> Array:
 
 def _spread(curves: Array) -> Array:
     """Half the mean absolute difference of two readings."""
-    return np.diff(curves) @ (ndtr(SCORES) * ndtr(-SCORES))
+    return np.diff(curves) @ _STRADDLING
 
 
+#: The chance that a reading lies below each rise and another above it.
+_STRADDLING = ndtr(SCORES) * ndtr(-SCORES)
 #: These take a curve's rises to its heights above its first knot, and above its median.
 _FROM_FIRST = np.triu(np.ones((len(SCORES), len(KNOTS))), 1)
 _FROM_MEDIAN = _FROM_FIRST - _median(_FROM_FIRST)
@@ -95,7 +97,7 @@ def _correct(
 
     `lengths` count all of a group's readings, whatever their weights.
     """
-    for size, rows in members.items():
+    for size, rows in _in_batches(members):
         curves[rows] = unbias(curves[rows], size)
     if windows is None:
         giving = {size: rows[donors[rows]] for size, rows in members.items()}
@@ -104,11 +106,18 @@ def _correct(
         target, expected = _series_means(
             windows, np.array([lengths[rows].mean() for rows in members.values()]), unbias
         )
-    for (size, rows), mean in zip(members.items(), expected, strict=True):
+    means = dict(zip(members, expected, strict=True))
+    for size, rows in _in_batches(members):
+        mean = means[size]
         if size == 1:
             curves[rows] += target - target @ np.diff(cell_edges(ndtr(KNOTS), 0, 1))
         elif _spread(mean) > 0:
             curves[rows] += np.outer(_spread(curves[rows]) / _spread(mean), target - mean)
+
+
+def _in_batches(members: dict[int, Array]) -> list[tuple[int, Array]]:
+    cuts = {size: chunks(len(rows), len(KNOTS), CACHE_CELLS) for size, rows in members.items()}
+    return [(size, rows[part]) for size, rows in members.items() for part in cuts[size]]
 
 
 def _by_size(sizes: Array, rows: Array) -> dict[int, Array]:
@@ -149,7 +158,8 @@ def _summarise(groups: Groups, levels: Array) -> tuple[Array, ...]:
         size, nominal = ordered.shape[1], int(classes[members[0]])
         positions = rank_positions(nominal) * ((size - 1) / max(nominal - 1, 1))
         curves[members] = _interpolated(ordered, positions)
-        nearest.append(ordered[:, np.unique(positions.round().astype(int))])
+        ranks = positions.round().astype(int)
+        nearest.append(ordered.take(ranks[np.append(True, ranks[1:] > ranks[:-1])], axis=1))
         if nominal > LARGEST_ON_KNOTS:
             exact[places[members]] = _interpolated(ordered, rank_positions(size, levels))
     return curves, exact, np.concatenate(nearest, axis=None), autocorrelations(groups)

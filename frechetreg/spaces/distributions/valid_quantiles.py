@@ -5,8 +5,8 @@ A corrected row may dip or cross a bound. Small groups do so most, so plain proj
 
 import numpy as np
 
-from frechetreg.core.arrays import Array
-from frechetreg.spaces.distributions.isotonic import project_rows
+from frechetreg.core.arrays import Array, chunks
+from frechetreg.spaces.distributions.isotonic import CACHE_CELLS, project_rows
 
 #: A trend in the groups' size is negligible below this many standard errors, squared.
 NEGLIGIBLE = 0.1
@@ -24,29 +24,50 @@ def valid_quantiles(rows: Array, sizes: Array, bounds: tuple[float, float], valu
     lower, upper = bounds if values is None else values[[0, -1]].clip(*bounds)
     trend = _SizeTrend(sizes)
     valid = project_rows(rows.copy(), None, lower, upper)
+    slopes, variances = trend.inverse @ rows, _variances(valid)
     if values is not None:
         rounded = values[np.searchsorted((values[1:] + values[:-1]) / 2, valid)].clip(lower, upper)
         # Rounding has a noise of its own, for which a whole standard error leaves room.
-        if trend.strength(rounded - rows, rounded) <= 1:
+        if trend.strength(trend.inverse @ rounded - slopes, _variances(rounded)) <= 1:
             return rounded
-    if trend.strength(valid - rows, valid) <= NEGLIGIBLE:
+    if trend.strength(trend.inverse @ valid - slopes, variances) <= NEGLIGIBLE:
         return valid
-    # Offsets are tuned on rows without their own trend, so that neither its noise nor an effect is touched.
-    slopes = trend.inverse @ rows
-    level, offsets = rows - trend.centred @ slopes, np.zeros_like(slopes)
-    spreads = valid.std(axis=1, keepdims=True)
+    offsets, spreads = (
+        np.zeros_like(slopes),
+        np.concatenate([valid[part].std(axis=1) for part in _batches(rows)])[:, None],
+    )
     reach = trend.from_median * spreads / (spreads.mean() or 1)
     low, high = (np.mean(valid == bound, axis=0) >= 0.25 for bound in (lower, upper))
+
+    def project(columns: Array, shifts: Array) -> Array:
+        for part in _batches(rows):
+            valid[part] = project_rows(rows[part] + columns[part] @ shifts, None, lower, upper)
+        return valid
+
+    # Offsets are tuned on rows without their own trend, so that neither its noise nor an effect is touched.
+    columns = np.hstack([trend.centred, reach])
     for count in range(1, ROUNDS + 1):
-        valid = project_rows(level + reach @ offsets, None, lower, upper)
-        if trend.strength(valid, valid) <= NEGLIGIBLE:
+        left = trend.inverse @ project(columns, np.vstack([-slopes, offsets]))
+        if trend.strength(left, _variances(valid)) <= NEGLIGIBLE:
             break
-        offsets -= trend.inverse @ valid / count**0.5
-    valid = project_rows(rows + reach @ offsets, None, lower, upper)
+        offsets -= left / count**0.5
+    project(reach, offsets)
     # Where rows pile up on a bound there is no error, and a trace of an offset would pass for an effect.
-    trace = min(TRACE * (_typical(valid.var(axis=0)) / len(rows)) ** 0.5, (upper - lower) / 2)
-    valid[low & (valid < lower + trace)], valid[high & (valid > upper - trace)] = lower, upper
+    if low.any() or high.any():
+        trace = min(TRACE * (_typical(_variances(valid)) / len(rows)) ** 0.5, (upper - lower) / 2)
+        valid[low & (valid < lower + trace)], valid[high & (valid > upper - trace)] = lower, upper
     return valid
+
+
+def _batches(rows: Array) -> list[slice]:
+    return chunks(len(rows), rows.shape[1], CACHE_CELLS)
+
+
+def _variances(rows: Array) -> Array:
+    """Of each column, without a temporary of the whole size."""
+    means = rows.mean(axis=0)
+    centred = (rows[part] - means for part in _batches(rows))
+    return np.sum([np.einsum("ij,ij->j", part, part) for part in centred], axis=0) / len(rows)
 
 
 def _typical(variances: Array) -> float:
@@ -65,11 +86,8 @@ class _SizeTrend:
         self.from_median = columns - np.quantile(sizes, 0.5, method="lower") ** powers
         self.inverse = np.linalg.pinv(self.centred)
 
-    def strength(self, changes: Array, rows: Array) -> float:
-        """The largest sum of squares of the trend in a column of `changes`, over the variance of `rows`."""
-        if not len(self.inverse):
-            return 0.0
-        slopes, variances = self.inverse @ changes, rows.var(axis=0)
+    def strength(self, slopes: Array, variances: Array) -> float:
+        """The largest sum of squares of a level's trend, over that level's variance."""
         squares = (slopes * (self.centred.T @ self.centred @ slopes)).sum(axis=0)
-        variances += 0.05 * _typical(variances)
+        variances = variances + 0.05 * _typical(variances)
         return np.divide(squares, variances, np.zeros_like(squares), where=variances > 0).max()
