@@ -102,4 +102,4 @@ def test_groups_give_sample_correlations(rng):
 
 def test_a_summary_features_pairs():
     space, _ = Correlation().read([np.eye(3)], list("abc"))
-    assert [space.entry_names()[j] for j in space.featured_entries(5)] == ["[a, b]", "[a, c]", "[b, c]"]
+    assert [space.entry_names()[j] for j in space.distinct_entries()] == ["[a, b]", "[a, c]", "[b, c]"]

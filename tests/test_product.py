@@ -31,7 +31,6 @@ def test_frames_keep_their_names_and_missing_cells():
     assert space.entry_names() == ["a", "b", "c"]
     assert_allclose(entries, [[1, 2, 5], [np.nan, 3, 6]])
     assert [list(part) for part in space.assemble(entries, first.index)] == [["a", "b"], ["c"]]
-    assert list(space.featured_entries(2)) == [0, 2]
 
 
 def test_parts_may_be_scalars_products_or_any_objects():

@@ -142,13 +142,6 @@ def test_a_bad_distance_is_found_in_any_row(place):
         fr.Metric(lambda a, b: abs(a - b) * (1 + (a < 0))).mean(objects)
 
 
-@pytest.mark.parametrize("place", [0, 1, 199])
-def test_an_edge_is_featured_whichever_graph_has_it(place):
-    graphs = np.zeros((200, 4, 4))
-    graphs[place, 2, 3] = graphs[place, 3, 2] = 1
-    assert fr.Network().read(graphs)[0].featured_entries(1) == [11]
-
-
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_a_space_equals_its_copies_and_shows_all_its_attributes(case, rng):
     sized = case.space.read(case.draw(rng.normal(size=5), rng))[0]

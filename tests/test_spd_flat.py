@@ -222,7 +222,7 @@ def test_defaults():
 
 def test_a_summary_features_the_lower_triangle_of_a_factor():
     space, _ = SPD("log_cholesky").read([np.eye(2)], ["a", "b"])
-    names = [space.coordinate_names()[j] for j in space.featured_coordinates(5)]
+    names = [space.coordinate_names()[j] for j in space.distinct_coordinates()]
     assert names == ["log L[a, a]", "L[b, a]", "log L[b, b]"]
 
 

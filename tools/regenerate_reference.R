@@ -134,6 +134,13 @@ cases$wasserstein_local <- case("frechet", "frechet:::LocWassReg", function(d) {
   list(predictions = frechet:::LocWassReg(d$x, d$y, d$xout, list(bw = d$bandwidth, ker = "gauss")))
 })
 
+cases$point_process <- case("frechet", "GloPointPrReg", function(d) {
+  fit <- frechet::GloPointPrReg(
+    matrix(d$x), split(d$time, d$row), T0 = 1, xout = matrix(d$xout), optns = list(dSup = d$support, bwDen = 0.02)
+  )
+  list(intensities = t(fit$intensityReg))
+})
+
 cases$wasserstein_tests <- case("WRI", "wass_R2, globalFtest, partialFtest", function(d) {
   predictors <- as.data.frame(d$x)
   fit <- function(terms) WRI::wass_regress(reformulate(terms), predictors, "quantile", d$y, d$grid)

@@ -72,13 +72,15 @@ def _gradient(function: Callable[[Array], Array], fit: Fits, shape: ErrorShape) 
     """(dim, F). A share or a count moves in steps, which only the long difference can see."""
     space = fit.sample.space
     moves, loadings = _directions(shape)
+    centre = space.decode(fit.anchors.copy())
 
     def slopes(step: float) -> Array:
         found = []
         for part in chunks(len(moves), 2 * fit.width):
             tangents = step * np.vstack([moves[part], -moves[part]])
             with np.errstate(all="ignore"):
-                values = function(space.decode(space.exp(fit.anchors, tangents[None])[0]))
+                ends = space.decode(space.exp(fit.anchors, tangents[None])[0])
+                values = function(space.unwrapped(ends, centre))
                 found.append(np.subtract(*np.split(values, 2)) / (2 * step))
         return np.vstack(found)
 

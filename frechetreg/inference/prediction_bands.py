@@ -18,7 +18,8 @@ def held_out_residuals(fit: Fit[Any], pairs: list[tuple[Array, Array]]) -> Array
     for train, test in pairs:
         fold = fit.refit(train)
         test = test[fold.rule.determines(block.exog[test])]
-        residuals[test] = space.difference(observed[test], fold.entries(block.exog[test]))
+        fitted = fold.entries(block.exog[test])
+        residuals[test] = space.unwrapped(observed[test], fitted) - fitted
     return residuals
 
 
@@ -31,7 +32,7 @@ def reaches(fit: Fit[Any], folds: Folds, queries: Array, alpha: float, simultane
     pairs = list(folds)
     residuals = held_out_residuals(fit, pairs)
     known = ~np.isnan(residuals[:, 0])
-    residuals[~known] = 0
+    residuals[np.isnan(residuals)] = 0
     sides = np.maximum([-residuals, residuals], 0)
     # A little of the other side keeps an entry that has only missed one way from having no room.
     squares = sides**2 + residuals**2 / 10

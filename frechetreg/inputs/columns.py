@@ -321,6 +321,8 @@ def _from_cells(cells: Array, name: str) -> Column:
         return Column(name, "duration", pd.to_timedelta(cells))
     if held not in _NUMBER_CELLS and any(isinstance(cell, str) for cell in present):
         return _from_text(np.where(absent, None, np.frompyfunc(str, 1, 1)(cells)), name)  # type: ignore[call-overload]
+    if len(present) and hasattr(present[0], "as_quat"):
+        present = np.array([cell.as_matrix() for cell in present])
     if held in ("interval", "time"):
         return Column(name, "category", pd.Categorical(cells))
     present = aligned(present)

@@ -65,7 +65,8 @@ def as_objects(space: Space, columns: list[Column], name: str, selection: Select
     if space.ragged or not space.numeric:
         is_cells = len(columns) == 1 and columns[0].values.ndim == 1
         cells = columns[0] if is_cells else join(columns, name)
-        selection.require([cells])
+        if is_cells or not space.ragged:  # A ragged table is padded with NaN.
+            selection.require([cells])
         return list(cells.values), None
     if space.reads_categories and any(column.is_categorical for column in columns):
         selection.require(columns)

@@ -49,7 +49,7 @@ class Contrast(Uncertain):
         labelled = first._queries.index is not None or second._queries.index is not None
         queries = Queries(first._queries.exog[self._mine], known, labels if labelled else None)
         super().__init__(first._results, queries, first._fit, labels)
-        self.entries = self._less(first.entries, second.entries, self._space.difference)
+        self.entries = self._less(first.entries, second.entries, entries=True)
 
     @classmethod
     def row_by_row(cls, first: Prediction, second: Prediction) -> "Contrast":
@@ -60,8 +60,9 @@ class Contrast(Uncertain):
         pairs = np.broadcast_arrays(np.arange(count), np.arange(other))
         return cls(first, second, pairs, (first if len(pairs[0]) == count else second)._queries.index)
 
-    def _less(self, first: Array, second: Array, subtract: Any = np.subtract) -> Array:
-        return subtract(first[self._mine], second[self._theirs]) * self._scale
+    def _less(self, first: Array, second: Array, entries: bool = False) -> Array:
+        first, second = first[self._mine], second[self._theirs]
+        return ((self._space.unwrapped(first, second) if entries else first) - second) * self._scale
 
     def _differences(self, first: Any, second: Any) -> Estimates:
         return differences(first[self._mine], second[self._theirs], self._sandwich.covariance.pooled)
@@ -72,7 +73,7 @@ class Contrast(Uncertain):
 
     @cached_property
     def _centre_entries(self) -> Array:
-        return self._less(self._first._centre_entries, self._second._centre_entries, self._space.difference)
+        return self._less(self._first._centre_entries, self._second._centre_entries, entries=True)
 
     def _edges(self, half_width: Array) -> tuple[Array, Array]:
         return self._centre_entries - half_width, self._centre_entries + half_width

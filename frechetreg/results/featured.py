@@ -23,10 +23,10 @@ def featured(
     if wanted is not None:
         return Entries.named(wanted, names, "responses", grid)
     distinct = space.distinct_coordinates() if coordinates else space.distinct_entries()
-    if grid is not None or len(distinct) <= limit:
-        return Entries.at(
-            (space.featured_coordinates if coordinates else space.featured_entries)(limit), names
-        )
+    if (spread := space.featured_entries(limit)) is not None:
+        return Entries.at(spread, names)
+    if len(distinct) <= limit:
+        return Entries.at(distinct, names)
     if coordinates not in rankings:
         rankings[coordinates] = distinct[_most_affected_first(fit, distinct, coordinates)]
     return Entries.at(np.sort(rankings[coordinates][:limit]), names)

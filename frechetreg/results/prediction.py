@@ -21,6 +21,9 @@ from frechetreg.results.functionals import Functionals
 from frechetreg.results.uncertain import Interval, Uncertain
 from frechetreg.spaces.labelled import row_index
 
+#: A half width at which intervals reach the ends of their entries' range.
+UNBOUNDED = 1e100
+
 
 class DensityBand(NamedTuple):
     """(k, S) arrays: response values, the fitted densities there, and simultaneous edges."""
@@ -97,7 +100,11 @@ class Prediction(Uncertain):
         return self._objects(self.entry_errors.copy())
 
     def _edges(self, half_width: Array) -> tuple[Array, Array]:
-        return self._space.interval(self._centres, half_width)
+        lower, upper = self._space.interval(self._centres, half_width)
+        if self._centres is self.anchors:
+            return lower, upper
+        turns = self._centre_entries - self._space.decode(self._centres.copy())
+        return lower + turns, upper + turns
 
     def density_band(self, alpha: float = 0.05, support: Any = None, seed: int = 0) -> DensityBand:
         """Fitted densities with simultaneous bands, by the delta method on the log scale.
@@ -210,10 +217,13 @@ class Prediction(Uncertain):
         if not space.numeric:
             raise UnavailableError(f"Objects in {space!r} have no entries. Use prediction_radius().")
         below, above = prediction_bands.reaches(self._fit, folds, self._queries.exog, alpha, simultaneous)
-        edges = self.entries - below, self.entries + above
+        edges: Any = self.entries - below, self.entries + above
         if space.linear and len(below):
             fitted = space.project(self.anchors)
             edges = space.interval(fitted.copy(), below)[0], space.interval(fitted.copy(), above)[1]
+        elif len(below):
+            lowest, highest = space.interval(self.anchors.copy(), np.full(self.entries.shape, UNBOUNDED))
+            edges = np.where(np.isinf(edges), edges, np.clip(edges, lowest, highest))
         return Interval(*map(self._objects, edges))
 
     def functional(self, *functionals: Any, alpha: float = 0.05) -> pd.DataFrame:
@@ -242,8 +252,9 @@ class Prediction(Uncertain):
 
     @cached_property
     def _centre_entries(self) -> Array:
-        same = self._centred is self._fit or not len(self.anchors)
-        return self.entries if same else self._space.decode(self._centres.copy())
+        if self._centred is self._fit or not len(self.anchors):
+            return self.entries
+        return self._space.unwrapped(self._space.decode(self._centres.copy()), self.entries)
 
 
 class MarginalMeans(Prediction):

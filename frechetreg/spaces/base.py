@@ -38,6 +38,8 @@ class Space(Geometry, Presentation):
     parts: tuple["Space", ...] = ()
     #: Objects differ in length, so a response is read as one cell a row, and a group may have no readings.
     ragged: ClassVar[bool] = False
+    #: What to do about objects that have too few axes.
+    shape_remedy: ClassVar[str] = "For rows of readings, name their groups with by=."
     #: A text response is read as one indicator column a level.
     reads_categories: ClassVar[bool] = False
 
@@ -146,7 +148,7 @@ class Space(Geometry, Presentation):
         shape = array.shape[1:]
         if len(shape) != self.object_ndim or 0 in shape or (self.square and shape[0] != shape[-1]):
             wanted = "(n, q)" if self.object_ndim == 1 else "(n, d, d)" if self.square else "(n, k, d)"
-            hint = " For rows of readings, name their groups with by=." * (len(shape) < self.object_ndim)
+            hint = f" {self.shape_remedy}" * (len(shape) < self.object_ndim)
             raise InputError(f"{self!r} needs a response of shape {wanted}, not {array.shape}.{hint}")
         return self._sized(shape, labels), array.reshape(len(array), int(np.prod(shape)))
 

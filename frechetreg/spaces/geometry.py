@@ -137,9 +137,9 @@ class Geometry(ABC):
         centre = self.decode(anchors.copy())
         return centre - half_width, centre + half_width
 
-    def difference(self, entries: Array, reference: Array) -> Array:
-        """(k, D) entries less others. Where they wrap round, as angles do, the shorter way."""
-        return entries - reference
+    def unwrapped(self, entries: Array, reference: Array) -> Array:
+        """(k, D) entries, with any angles moved by whole turns to lie nearest to the (k or 1, D) others."""
+        return entries
 
     def event_sizes(self, point: Array, observed: Array) -> Array:
         """(dim,) how far one rare event moves each tangent coordinate, or 0 where that has no meaning.

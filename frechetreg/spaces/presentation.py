@@ -47,10 +47,9 @@ class Presentation:
         """Positions of the entries that are neither repeats nor fixed, such as an upper triangle."""
         return np.arange(int(np.prod(self.shape)))
 
-    def featured_entries(self, limit: int) -> Array:
-        """Positions of at most `limit` entries for a summary or a plot: by default, the first variables'."""
-        distinct = self.distinct_entries()
-        return distinct[np.argsort(distinct % self.shape[-1], kind="stable")[:limit]]
+    def featured_entries(self, limit: int) -> Array | None:
+        """Positions of at most `limit` entries for a summary or a plot; None for the most affected ones."""
+        return None
 
     def coordinate_names(self) -> list[Hashable]:
         """In a flat space, a name for each coordinate, as the columns of `params`."""
@@ -63,7 +62,3 @@ class Presentation:
     def distinct_coordinates(self) -> Array:
         """Positions of the coordinates that are neither repeats nor fixed."""
         return self.distinct_entries()
-
-    def featured_coordinates(self, limit: int) -> Array:
-        """Positions of at most `limit` coordinates whose coefficients a summary shows."""
-        return self.featured_entries(limit)

@@ -139,12 +139,6 @@ class Product(Space):
     def distinct_coordinates(self) -> Array:
         return _positions(self._call("distinct_coordinates"), self._points)
 
-    def featured_entries(self, limit: int) -> Array:
-        return _positions(self._call("featured_entries", [limit]), self._entries, limit)
-
-    def featured_coordinates(self, limit: int) -> Array:
-        return _positions(self._call("featured_coordinates", [limit]), self._points, limit)
-
     def coordinate_scale(self) -> Array:
         widths = [at.stop - at.start for at in self._points]
         return np.hstack(list(map(np.full, widths, self._call("coordinate_scale"))))
@@ -168,7 +162,7 @@ class Product(Space):
     solve_hessian = by_part("solve_hessian", POINTS, POINTS, WHOLE, TANGENTS)
     differential = by_part("differential", POINTS, TANGENTS)
     transport = by_part("transport", POINTS, POINTS, TANGENTS)
-    difference = by_part("difference", ENTRIES, ENTRIES)
+    unwrapped = by_part("unwrapped", ENTRIES, ENTRIES)
     event_sizes = by_part("event_sizes", POINTS, POINTS)
     interval = by_part("interval", POINTS, ENTRIES, join=lambda edges: tuple(np.concatenate(edges, axis=2)))
 
@@ -217,8 +211,6 @@ def _slices(sizes: Iterable[int]) -> list[slice]:
     return list(map(slice, edges[:-1], edges[1:]))
 
 
-def _positions(within: list[Array], columns: list[slice], limit: int | None = None) -> Array:
-    """Positions within the parts as positions in the whole: at most `limit`, taken from each part in turn."""
-    whole = np.hstack([at.start + own for at, own in zip(columns, within, strict=True)])
-    turns = np.hstack([np.arange(len(own)) for own in within])
-    return whole[np.sort(np.argsort(turns, kind="stable")[:limit])]
+def _positions(within: list[Array], columns: list[slice]) -> Array:
+    """Positions within the parts as positions in the whole."""
+    return np.hstack([at.start + own for at, own in zip(columns, within, strict=True)])

@@ -35,23 +35,26 @@ def entries(sweep: Sweep, ax: Any, responses: Any = None, hue: Variable | None =
         settings = [({hue.name: v}, c, hue.describe(v)) for v, c in zip(hue.marks, colours, strict=True)]
         if hue.observed is not None and x.observed is not None and len(places):
             dot_colours = hue.colours(hue.observed[np.isfinite(x.observed)])
-    curves = []
+    # Angles are drawn within half a turn of their mean, so that the seam doesn't cut through them.
+    curves, middle = [], space.decode(sweep.results.fit.sample.mean_anchor.copy())
+    observed = space.unwrapped(observed, middle)
     for setting, colour, label in settings:
         fits = sweep.fits(x.grid, setting)
-        curves.append((fits, () if alpha is None else fits.prediction.interval(alpha), colour, label))
+        turns = space.unwrapped(fits.entries, middle) - fits.entries
+        edges = () if alpha is None else fits.prediction.interval(alpha)
+        curves.append((fits, [line + turns for line in (fits.entries, *edges)], colour, label))
 
     canvas, keys = Canvas(ax, len(shown.names)), {}
     for entry, (panel, name) in enumerate(zip(canvas.axes, shown.names, strict=True)):
         if len(places):
             panel.scatter(_spread_out(x, places), shown.of(observed)[:, entry], color=dot_colours, **DOTS)
-        for number, (fits, edges, colour, label) in enumerate(curves):
-            band: list[Any]
-            fitted, band = shown.of(fits.entries)[:, entry], [shown.of(edge)[:, entry] for edge in edges]
+        for number, (fits, lines, colour, label) in enumerate(curves):
+            fitted, *band = (shown.of(line)[:, entry] for line in lines)
             if x.discrete:
                 where = fits.places + 0.6 * ((number + 0.5) / len(curves) - 0.5)
                 (keys[label],) = panel.plot(where, fitted, "o", color=colour, mec="white", ms=7, gid="fit")
                 if band:
-                    panel.vlines(where, *band, color=colour, lw=2, gid="band")
+                    panel.vlines(where, band[0], band[1], color=colour, lw=2, gid="band")
             else:
                 where = x.on_axis(x.places(x.grid))
                 (keys[label],) = panel.plot(where, fits.queries.spread(fitted), color=colour, lw=2, gid="fit")

@@ -8,15 +8,16 @@ import numpy as np
 
 from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, InputTypeError, warn
-from frechetreg.spaces.base import Means, Space
+from frechetreg.spaces.base import Means
 from frechetreg.spaces.directions.sphere import Sphere
 from frechetreg.spaces.labelled import count_axes
 from frechetreg.spaces.presentation import Plots
+from frechetreg.spaces.solvers.manifold import Manifold
 
 _SPHERE = Sphere()
 
 
-class Circle(Space, name="circle"):
+class Circle(Manifold, name="circle"):
     """Angles, (n,). The distance is the shorter arc, and every result is in the angles' own units.
 
     Fits lie in [0, period). An interval is the arc from its lower to its upper edge, which may pass either
@@ -70,9 +71,9 @@ class Circle(Space, name="circle"):
 
     def encode(self, entries: Array) -> Array:
         low, high = entries.min(), entries.max()
-        fills_radians = high - low > 5.5 and (0 <= low < high <= 2 * np.pi or max(-low, high) <= np.pi)
-        if self.degrees and len(entries) >= 10 and fills_radians:
-            warn(f"The angles run from {low:.2f} to {high:.2f}. For radians, use Circle(degrees=False).")
+        other_turn, unit = (2 * np.pi, "radians") if self.degrees else (360, "degrees")
+        if len(entries) >= 10 and max(-2 * low, high) <= other_turn < 1.2 * (high - low):
+            warn(f"The angles run from {low:g} to {high:g}. For {unit}, give degrees={not self.degrees}.")
         return self.decode(entries)
 
     def decode(self, anchors: Array) -> Array:
@@ -80,9 +81,8 @@ class Circle(Space, name="circle"):
         # Rounding must not turn 0 into 360.
         return np.where(angles > (1 - 1e-14) * self.period, 0, angles)
 
-    def difference(self, entries: Array, reference: Array) -> Array:
-        change = entries - reference
-        return change - self.period * np.round(change / self.period)
+    def unwrapped(self, entries: Array, reference: Array) -> Array:
+        return entries - self.period * np.round((entries - reference) / self.period)
 
     def _unit_vectors(self, angles: Array) -> Array:
         radians = angles * (2 * np.pi / self.period)
@@ -90,9 +90,6 @@ class Circle(Space, name="circle"):
 
     def coordinates(self, points: Array) -> Array:
         return self._unit_vectors(points) * (self.period / (2 * np.pi))
-
-    def squared_distance(self, a: Array, b: Array) -> Array:
-        return self.difference(a, b)[:, 0] ** 2
 
     def barycentres(self, points: Array, weights: Array, tol: float, maxiter: int) -> Means:
         means = _SPHERE.barycentres(self._unit_vectors(points), weights, tol, maxiter)
@@ -103,7 +100,7 @@ class Circle(Space, name="circle"):
         return self.decode(anchors[:, None] + tangents)
 
     def log(self, anchors: Array, points: Array) -> Array:
-        return self.difference(points, anchors[:, None])
+        return self.unwrapped(points, anchors[:, None]) - anchors[:, None]
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
         anchors, points = self._unit_vectors(anchors), self._unit_vectors(points)

@@ -1,10 +1,10 @@
 """What spaces of functions that are sampled on one grid share."""
 
 from collections.abc import Hashable, Sequence
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, UnavailableError
@@ -28,7 +28,7 @@ class SampledFunctions(Space):
             return self.grid
         if not self.shape:
             raise UnavailableError(f"{self!r} has no grid yet. Use results.space.levels.")
-        named = np.array([label for label in self.labels or () if isinstance(label, Real)], dtype=float)
+        named = pd.to_numeric(list(map(str, self.labels or ())), errors="coerce").astype(float)
         is_grid = named.shape == self.shape and (np.diff(named) > 0).all()
         return named if is_grid else np.linspace(0, 1, self.shape[0])
 

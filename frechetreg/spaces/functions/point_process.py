@@ -15,7 +15,7 @@ from frechetreg.spaces.distributions.wasserstein import Wasserstein
 from frechetreg.spaces.labelled import floats
 from frechetreg.spaces.presentation import Plots
 
-#: A fitted count is kept this far above 0, which marks a row that has no times.
+#: A fitted count is kept this far from 0, which marks a row that has no times.
 _TINY = 1e-300
 
 
@@ -66,6 +66,8 @@ class PointProcess(FlatSpace, name="point_process"):
         self.window, self.scale, self.correct_bias = window, scale, correct_bias
         self._time_unit = scale or (1.0 if window is None else (window[1] - window[0]) / 100)
         self._times = Wasserstein(None, *(window or ()), correct_bias=correct_bias)
+        # An empty row's entries need some finite times. No fit depends on them.
+        self._stand_in = window[0] if window else 0.0
 
     def to_intensities(self, fits: Any, support: Any) -> Any:
         """Expected events for a unit of time: the count times the density of `Wasserstein.to_densities`.
@@ -95,6 +97,7 @@ class PointProcess(FlatSpace, name="point_process"):
         counts, quantiles = floats(counts, "count"), floats(quantiles, "quantiles")
         if quantiles.shape != (len(counts), len(self._times.levels)):
             raise InputError(f"Each count needs 100 quantiles, but they have shape {quantiles.shape}.")
+        quantiles = np.where(counts[:, None] == 0, self._stand_in, quantiles)
         space = self._sized((1 + quantiles.shape[1],), None)
         space.flat = not (counts == 0).any()
         return space, np.column_stack([counts, quantiles])
@@ -121,21 +124,20 @@ class PointProcess(FlatSpace, name="point_process"):
     def estimate(self, groups: Grouped) -> tuple[Intensity, tuple[str, ...]]:
         seen = groups.sizes > 0
         notes: tuple[str, ...] = ()
-        # Evenly spread times stand in for those of an empty row. No fit depends on them.
-        start, end = self.window or (0, 1)
-        quantiles = np.tile(start + (end - start) * self._times.levels, (len(seen), 1))
+        counts, quantiles = np.zeros(len(seen)), np.full((len(seen), len(self._times.levels)), self._stand_in)
         if seen.any():
-            groups.by_group(self._check_times)
+            counts[seen] = groups.select(seen).by_group(self._counts)
+            refuse_rows(np.isnan(counts), "An event is outside the window", "Drop it, or widen the window.")
             quantiles[seen], notes = self._times.estimate(groups.select(seen))
-        return Intensity(groups.sizes.astype(float), quantiles), notes
+        return Intensity(counts, quantiles), notes
 
-    def _check_times(self, groups: Groups) -> None:
+    def _counts(self, groups: Groups) -> Array:
+        """An event counts as its weight says. NaN marks a group with one outside the window."""
         if groups.readings.shape[1] != 1:
             raise InputError(f"{self!r} needs one column of event times, not {groups.readings.shape[1]}.")
         (start, end), times = self.window or (-1e300, 1e300), groups.readings[:, 0]
-        rows = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
-        outside = np.bincount(rows[(times < start) | (times > end)])
-        refuse_rows(outside, "An event is outside the window", "Drop it, or widen the window.")
+        weights = 1.0 if groups.weights is None else groups.weights
+        return np.add.reduceat(np.where((times < start) | (times > end), np.nan, weights), groups.starts)
 
     def as_batch(self, objects: Any) -> tuple[Any, bool]:
         if _is_pair(objects, 1) and np.ndim(objects[0]) == 0:
@@ -186,7 +188,8 @@ class PointProcess(FlatSpace, name="point_process"):
         return points / self.coordinate_scale()
 
     def decode(self, anchors: Array) -> Array:
-        return np.hstack([anchors[:, :1].clip(0), self._times.decode(anchors[:, 1:] * self._time_unit)])
+        counts, times = anchors[:, :1], self._times.decode(anchors[:, 1:] * self._time_unit)
+        return np.hstack([counts.clip(0), np.where((counts == 0) & (not self.flat), np.nan, times)])
 
     def project(self, anchors: Array) -> Array:
         counts = np.where(anchors[:, :1] < 0, _TINY, anchors[:, :1])
@@ -211,7 +214,8 @@ class PointProcess(FlatSpace, name="point_process"):
         times = self.coordinates(points)[:, 1:]
         centre = times.mean(axis=0)
         times = centre + weights @ (times - centre) / np.where(known, shares, np.inf)[:, None]
-        return replace(Means.exact(np.hstack([counts, times])), unique=known | (counts[:, 0] <= 1e-9))
+        means = Means.exact(np.hstack([np.where(counts == 0, -_TINY, counts), times]))
+        return replace(means, unique=known | (counts[:, 0] <= 1e-9))
 
     def log(self, anchors: Array, points: Array) -> Array:
         tangents = super().log(anchors, points)

@@ -168,12 +168,7 @@ class _Triangular(CovarianceMatrices, FlatSpace):
         ]
 
     def distinct_coordinates(self) -> Array:
-        return self._transposed(self.distinct_entries())
-
-    def featured_coordinates(self, limit: int) -> Array:
-        return self._transposed(self.featured_entries(limit))
-
-    def _transposed(self, entries: Array) -> Array:
+        entries = self.distinct_entries()
         return entries % self.shape[0] * self.shape[0] + entries // self.shape[0]
 
     def fewest_readings(self, width: int) -> int:

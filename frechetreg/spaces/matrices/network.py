@@ -1,7 +1,6 @@
 """Undirected weighted graphs on a fixed set of nodes."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -40,13 +39,6 @@ class Network(SymmetricMatrices, FlatSpace, name="network"):
     linear = one_unit = True
     diagonal = 0
     diagonal_remedy = "A graph has no self-loops here: set the diagonal to 0."
-    #: For each entry, whether some of the graphs that were `read` have that edge.
-    _seen: Any
-
-    def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
-        space, entries = super().read(objects, labels)
-        space._seen = (entries > 0).any(axis=0)
-        return space, entries
 
     def encode(self, entries: Array) -> Array:
         weights = check_symmetric(as_matrices(entries))
@@ -91,11 +83,6 @@ class Network(SymmetricMatrices, FlatSpace, name="network"):
         from frechetreg.spaces.matrices.plots import graphs, heatmaps
 
         return {"graphs": graphs, "heatmaps": heatmaps} if self.shape[0] > 1 else {}
-
-    def featured_entries(self, limit: int) -> Array:
-        """Edges that occur come first, since most pairs in a sparse graph have nothing to show."""
-        pairs = super().featured_entries(len(self._seen))
-        return pairs[np.argsort(~self._seen[pairs], kind="stable")[:limit]]
 
     def coordinate_names(self) -> list[Hashable]:
         return [f"L{name}" for name in self.entry_names()]

@@ -36,6 +36,7 @@ class Rotation(Manifold, name="rotation"):
     """
 
     object_ndim = 2
+    shape_remedy = "For quaternions or angles, give a SciPy Rotation, made by from_quat() or from_euler()."
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         space, entries = super().read(_as_matrices(objects), labels)
@@ -92,9 +93,8 @@ class Rotation(Manifold, name="rotation"):
         logs = self.log(anchors, points[None])
         angles, axes = np.sqrt(squared_norms(logs)), normalise(logs)
         across = weights * np.cos(angles / 2) / np.sinc(angles / (2 * np.pi))
-        hessians = (axes.mT * (weights - across)[:, None]) @ axes + across.sum(axis=1)[
-            :, None, None
-        ] * np.eye(3)
+        hessians = (axes.mT * (weights - across)[:, None]) @ axes
+        hessians += np.multiply.outer(across.sum(axis=1), np.eye(3))
         hessians[((angles > np.pi - KINK) & (weights < 0)).any(axis=1)] = np.nan
         return solve_definite(hessians, tangents)
 

@@ -37,6 +37,7 @@ class Shape(Manifold, name="shape"):
     """
 
     object_ndim, square = 2, False
+    shape_remedy = "For columns x1, y1, x2, y2 and so on, give table.to_numpy().reshape(n, -1, 2)."
     #: The mean shape of the objects that were first encoded, which are the data.
     _reference: Any = None
 
@@ -61,9 +62,6 @@ class Shape(Manifold, name="shape"):
     def entry_names(self) -> list[Hashable]:
         landmarks = self.labels or range(self.shape[0])
         return [f"{axis}[{landmark}]" for landmark in landmarks for axis in "xyz"[: self.shape[1]]]
-
-    def featured_entries(self, limit: int) -> Array:
-        return self.distinct_entries()[:limit]
 
     def plots(self) -> Plots:
         from frechetreg.spaces.shapes.plots import landmarks
@@ -150,7 +148,6 @@ class Shape(Manifold, name="shape"):
         anchors, tangents = (
             (self._matrices(rows) @ rotations).reshape(rows.shape) for rows in (anchors, tangents)
         )
-        carried = horizontal(target[None], self.shape[1])(_SPHERE.transport(anchors, target, tangents)[None])[
-            0
-        ]
+        carried = _SPHERE.transport(anchors, target, tangents)
+        carried = horizontal(target[None], self.shape[1])(carried[None])[0]
         return normalise(carried) * np.sqrt(squared_norms(tangents))[:, None]
