@@ -46,6 +46,8 @@ nav:
       - spaces/matrices.md
       - spaces/networks.md
       - spaces/directions.md
+      - spaces/shapes.md
+      - spaces/functions.md
       - spaces/custom.md
   - Evidence:
       - method.md

@@ -59,7 +59,6 @@ def counts(exog, rng):
 
 SPACES = {
     "circle": (fr.Circle(), angles),
-    "axes": (fr.Circle(axial=True), lambda exog, rng: angles(exog, rng) / 2),
     "curve": (fr.Curve(), curves),
     "warping": (fr.Warping(), warps),
     "rotation": (fr.Rotation(), rotations),

@@ -69,3 +69,18 @@ def test_invalid_rows_are_refused():
     with pytest.raises(FrechetError, match="'aitchison', 'euclidean', 'sqrt'"):
         Simplex("clr")
     assert_allclose(Simplex().mean([[0.3334, 0.6667, -0.0001]]), [1 / 3, 2 / 3, 0], atol=1e-4)
+
+
+def test_expected_shares_are_least_squares_then_the_nearest_composition():
+    space = Simplex("euclidean")
+    assert_allclose(space.mean([[1, 0, 0], [2, 3, 5]]), [0.6, 0.15, 0.25])
+    # The average is (−0.6, 0.6, 1), and 0.3 comes off each share that stays.
+    assert_allclose(space.mean([[1, 0, 0], [2, 3, 5]], [-1, 2]), [0, 0.3, 0.7])
+
+
+def test_a_pseudocount_is_added_to_every_count():
+    counts, space = np.array([[0, 3, 9], [4, 1, 2], [1, 0, 0]]), Simplex("aitchison", pseudocount=0.5)
+    geometric = np.prod(counts + 0.5, axis=0) ** (1 / 3)
+    assert_allclose(space.mean(counts), geometric / geometric.sum())
+    with pytest.raises(FrechetError, match="for counts"):
+        space.mean([[0.5, 0.5, 0]])
