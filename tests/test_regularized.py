@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ import frechetreg as fr
 from frechetreg.core.rows import Block
 from frechetreg.estimators.shrinkage.candidates import Blend
 from frechetreg.estimators.shrinkage.denoiser import Denoiser
-from frechetreg.estimators.shrinkage.rule import Standardised
+from frechetreg.estimators.shrinkage.rule import Standardised, condensed, thin_svd
 
 METHODS = ("spectral", "ridge", "pcr", "friso")
 
@@ -69,28 +70,61 @@ def one_candidate(candidates, position):
     return Blend(candidates, 1.0 * (np.arange(len(table_of(candidates))) == position))
 
 
-@pytest.mark.parametrize("shape", [(40, 6, 4), (20, 30, 150)])
+@pytest.mark.parametrize("shape", [(40, 6, 4), (20, 30, 150), (50, 60, 3)])
 def test_the_curve_is_each_candidates_own_held_out_error(rng, shape):
     x, y, _ = collinear(rng, *shape)
     rows = Block(x, y, rng.uniform(0.5, 2, len(x)))
     train, test = rows.take(slice(5, None)), rows.take(slice(5))
-    candidates = Denoiser.suited_to(rows)
+    candidates = Denoiser.suited_to(Standardised.of(rows))
     squares = candidates.squares(Standardised.of(train), test)
     for position in rng.choice(len(squares), 8):
         fitted = one_candidate(candidates, position).learn(train).averages(test.exog)
         assert squares[position] == pytest.approx(test.weights @ np.square(fitted - test.points).sum(axis=1))
 
 
-def test_unpenalised_cuts_are_the_classical_reduced_rank_regressions(rng):
+def test_cuts_are_the_reduced_rank_regressions_at_the_pilots_penalty(rng):
     x, y, _ = collinear(rng, 200, 6, 4)
-    x, y = x - x.mean(axis=0), (y - y.mean(axis=0)) @ np.diag([1, 1.5, 2, 0.7])
-    fitted, candidates = x @ np.linalg.lstsq(x, y)[0], Denoiser.suited_to(Block(x, y))
+    x, y = (x - x.mean(axis=0)) / x.std(axis=0), (y - y.mean(axis=0)) @ np.diag([1, 1.5, 2, 0.7])
+    suited = Denoiser.suited_to(Standardised.of(Block(x, y)))
     whitening = linalg.inv(linalg.sqrtm(y.T @ y + 1e-3 * np.trace(y.T @ y) / 4 * np.eye(4)))
-    for scaling, metric in (("plain", np.eye(4)), ("canonical", whitening)):
-        position = table_of(candidates).query(f"scaling == '{scaling}' and alpha == 0 and rank == 2").index[0]
-        left = np.linalg.svd(fitted @ metric, full_matrices=False)[0][:, :2]
+    for scaling, metric, alpha in (("plain", np.eye(4), 0.1), ("canonical", whitening, 0.001)):
+        candidates = replace(suited, penalties=np.array([alpha]), pilot=0.1)
+        position = table_of(candidates).query(f"scaling == '{scaling}' and rank == 2").index[0]
+        # Ridge is least squares on rows added with responses of 0.
+        tall_x, tall_y = np.vstack([x, np.sqrt(200 * alpha) * np.eye(6)]), np.vstack([y, np.zeros((6, 4))])
+        left = np.linalg.svd(tall_x @ np.linalg.lstsq(tall_x, tall_y)[0] @ metric)[0][:, :2]
         found = one_candidate(candidates, position).learn(Block(x, y)).averages(x)
-        np.testing.assert_allclose(found, left @ left.T @ y, atol=1e-9)
+        np.testing.assert_allclose(found, (left @ left.T @ tall_y)[:200], atol=1e-9)
+
+
+def test_the_default_finds_a_few_predictors_among_many(rng):
+    x = rng.normal(size=(400, 120))
+    truth = x[:, 50:53] @ rng.normal(size=(3, 4))
+    y = truth[:80] + rng.normal(size=(80, 4))
+    fits = fit(y, x[:80], cv=10), RidgeCV(np.logspace(-2, 4)).fit(x[:80], y)
+    ours, ridge = (np.square(one.predict(x[80:]) - truth[80:]).mean() for one in fits)
+    assert ours < ridge / 5
+
+
+@pytest.mark.parametrize("shape", [(60, 12), (12, 60)])
+def test_components_are_found_however_weak_and_exact_relations_are_not(rng, shape):
+    strengths = np.append(np.logspace(0, -8, 9), np.zeros(3))
+    left, right = (np.linalg.qr(rng.normal(size=(side, 12)))[0] for side in shape)
+    matrix = left * strengths @ right.T
+    left, found, right = thin_svd(matrix, 12)
+    np.testing.assert_allclose(found, strengths[:9], rtol=1e-6)
+    np.testing.assert_allclose(left * found @ right.T, matrix, atol=1e-12)
+    np.testing.assert_allclose([left.T @ left, right.T @ right], [np.eye(9)] * 2, atol=1e-8)
+
+
+def test_condensed_rows_give_any_linear_fit_its_error(rng):
+    rows = Block(rng.normal(3, size=(300, 4)), rng.normal(5, size=(300, 7)), rng.uniform(0.1, 2, 300))
+    intercept, slopes = rng.normal(size=7), rng.normal(size=(4, 7))
+    errors = [
+        one.weights @ (one.points - intercept - one.exog @ slopes) ** 2 for one in (rows, condensed(rows))
+    ]
+    np.testing.assert_allclose(*errors)
+    assert len(condensed(rows)) == 10
 
 
 def test_the_default_beats_least_squares_and_ridge_on_a_low_rank_signal(rng):

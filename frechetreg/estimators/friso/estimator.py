@@ -13,7 +13,7 @@ from frechetreg.estimators.friso.objective import Objective, Projection
 from frechetreg.estimators.friso.solver import MAX_BUDGET, Solution, follow_path
 from frechetreg.estimators.shrinkage.estimators import held_out_errors, tuned
 from frechetreg.estimators.shrinkage.findings import MAX_TERMS, ShrinkageFindings
-from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised, standardise
+from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised
 from frechetreg.exceptions import ConvergenceWarning, check_number, listing, warn
 from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
 from frechetreg.fitting.sample import Sample, Term
@@ -40,7 +40,7 @@ class Selector:
 
     def solve(self, training: Rows, budgets: Array) -> tuple[Objective, list[Solution]]:
         """One solution for each of the ascending budgets."""
-        objective = Objective(standardise(training), self.terms, self.project)
+        objective = Objective(Standardised.of(training.whole("FRiSO")), self.terms, self.project)
         solutions = list(follow_path(objective, budgets, maxiter=self.maxiter))
         if short := [budget for budget, one in zip(budgets, solutions, strict=True) if not one.converged]:
             warn(f"FRiSO did not converge for budget {listing(short)}. Raise maxiter.", ConvergenceWarning)
@@ -130,7 +130,7 @@ class Friso(Estimator):
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
         selector, block = Selector.of(sample), sample.training
         if is_cv(self.budget):
-            strengths = Objective(Standardised.of(block), selector.terms).components.strengths
+            strengths = Standardised.of(block).components.strengths
             most = BUDGET_MARGIN * len(strengths) / strengths.min(initial=1) ** 2
             candidates = Budgets(selector.terms, BUDGETS[most >= BUDGETS])
             errors = held_out_errors(candidates, block, folds)

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.core.rows import Block
-from frechetreg.estimators.shrinkage.rule import Components, Standardised, thin_svd
+from frechetreg.estimators.shrinkage.rule import Standardised, thin_svd
 
 Projection = Callable[[Array], Array]
 #: How far fits are moved towards their responses, as a share of the way, to differentiate a projection.
@@ -47,8 +47,7 @@ class Objective:
         self, training: Standardised, terms: Sequence[Sequence[int]], project: Projection | None = None
     ) -> None:
         self.training, self.terms, self.project = training, terms, project
-        self.components = Components.learn(training)
-        self.total = float(squared_norms(training.points).sum())
+        self.components, self.total = training.components, training.total
         self.design = self.components.root.copy()
         self.term_of = np.zeros(self.design.shape[1], dtype=int)
         self._whitenings = []

@@ -1,53 +1,56 @@
 """The shrunken fits that cross-validation chooses among, and their held-out errors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.shrinkage.rule import Components, SpectralRule, Standardised, standardise
-from frechetreg.estimators.shrinkage.scalings import Scaling
+from frechetreg.estimators.shrinkage.scalings import Scalings
 
 RIDGE_PENALTIES = np.append(np.logspace(-10, 4, 113), np.inf)
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What a fold's test rows say about any gain: their weighted squares are
-    total − 2 tr(gain · agreement) + tr(gain · scatter · gain · signal). The matrices are (s, s)."""
+    """A fold's test rows, centred and whitened, and their weighted squared errors under v scalings.
 
-    total: float
-    agreement: Array
-    scatter: Array
-    signal: Array
+    Attributes
+    ----------
+    points : (n, q)
+    scores : (v, n, t)
+    cross : (v, t, q) the training rows' unfiltered coefficients on those scores
+    """
+
+    points: Array
+    scores: Array
+    cross: Array
 
     @classmethod
-    def of(cls, components: Components, test: Block, views: Sequence[Scaling]) -> Iterator["HeldOut"]:
-        """For gains on each view's components."""
-        exog = test.whitened(components.standardised(test.exog))
+    def of(cls, components: Components, test: Block, scalings: Scalings) -> "HeldOut":
+        scores = test.whitened(components.standardised(test.exog)) @ scalings.loadings
         points = test.whitened(test.points - components.centre)
-        total, products = float(squared_norms(points).sum()), points @ components.cross.T
-        for view in views:
-            scores = exog @ view.loadings
-            agreement = scores.T @ products @ view.rotation
-            yield cls(total, agreement, scores.T @ scores, view.rotated(components.signal))
+        return cls(points, scores, scalings.rotation.mT @ components.cross)
 
     def of_filters(self, filters: Array) -> Array:
-        """(F,) for the diagonal gains (F, s)."""
-        return self.total + np.vecdot(
-            filters @ (self.scatter * self.signal) - 2 * self.agreement.diagonal(), filters
-        )
+        """(v, F) for the coefficients diag(f) · cross, from (v, F, t) filters f."""
+        pairs = (self.scores.mT @ self.scores) * (self.cross @ self.cross.mT)
+        agreement = np.vecdot(self.scores.mT @ self.points, self.cross)[:, None]
+        return np.vdot(self.points, self.points) + np.vecdot(filters @ pairs - 2 * agreement, filters)
 
-    def of_ranks(self, directions: Array) -> Array:
-        """(F, k) for the gains D Dᵀ, where D is the first 1, 2, ... columns of (F, s, k) directions."""
-        pairs = (directions.mT @ self.scatter @ directions) * (directions.mT @ self.signal @ directions)
-        agreement = ((self.agreement @ directions) * directions).sum(axis=1)
-        steps = 2 * (np.tril(pairs).sum(axis=2) - agreement) - np.einsum("fkk->fk", pairs)
-        return self.total + steps.cumsum(axis=1)
+    def of_ranks(self, filters: Array, left: Array, right: Array) -> Array:
+        """(v, F, k) for diag(f) · left · rightᵀ · cross, on the first 1, 2, ... of the (v, t, k) columns."""
+        axes, count = right.mT @ self.cross, left.shape[2]
+        filtered = filters[:, :, None] * left.mT.copy()[:, None]
+        fits = filtered.reshape(len(left), filters.shape[1] * count, left.shape[1]) @ self.scores.mT
+        fits = fits.reshape(*filtered.shape[:3], len(self.points))
+        # Each new direction adds its own square, and twice its products with those before it.
+        overlaps = (axes @ axes.mT * (2 * np.tri(count) - np.eye(count)))[:, None] @ fits
+        overlaps -= 2 * (axes @ self.points.T)[:, None]
+        return np.vdot(self.points, self.points) + np.vecdot(fits, overlaps).cumsum(axis=2)
 
 
 @dataclass(frozen=True)
@@ -110,12 +113,12 @@ class Filters(Candidates):
         """(C, s) the share of each component that each candidate passes."""
 
     def squares(self, training: Standardised, test: Block) -> Array:
-        components = Components.learn(training)
-        (held_out,) = HeldOut.of(components, test, [Scaling.plain(components)])
-        return held_out.of_filters(self.filters(components.strengths))
+        components = training.components
+        held_out = HeldOut.of(components, test, Scalings.plain(components))
+        return held_out.of_filters(self.filters(components.strengths))[0]
 
     def rule(self, training: Standardised, blend: Blend) -> SpectralRule:
-        components = Components.learn(training)
+        components = training.components
         passed = blend.shares @ self.filters(components.strengths)
         return SpectralRule.uncut(components, components.axes * (passed / components.strengths), blend)
 

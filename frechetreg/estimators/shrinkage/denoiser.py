@@ -1,16 +1,18 @@
 """The default shrunken fit: an average over scalings, filters and ranks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array
 from frechetreg.core.rows import Block
+from frechetreg.estimators.shrinkage import scalings
 from frechetreg.estimators.shrinkage.candidates import Blend, Candidates, FoldErrors, HeldOut
-from frechetreg.estimators.shrinkage.rule import Components, SpectralRule, Standardised
-from frechetreg.estimators.shrinkage.scalings import Scaling, importances, pilot_penalty, whitened_signal
+from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised, condensed
+from frechetreg.estimators.shrinkage.scalings import Scalings
 
 #: Prior weights. The scalings that learn from the response can overfit, so they must earn their place.
 SCALINGS = {"plain": 1.0, "canonical": 2.0, "noise": 1.0, "correlation": 0.1, "slope": 0.02}
@@ -23,9 +25,10 @@ DF_COST = 0.05
 PENALTIES = np.logspace(-12, 8, 41)
 #: Penalties reach this factor beyond the components' variances; further out they change nothing.
 PENALTY_MARGIN = 50
-#: A cut keeps at most this many directions, found among a few more.
+#: A cut keeps at most this many directions.
 MAX_RANK = 20
-SEARCHED_DIRECTIONS = 24
+#: Whitening finds the response's quiet directions, so they need only this share of the pilot's penalty.
+CANONICAL_PENALTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,23 +38,24 @@ class Denoiser(Candidates):
     Attributes
     ----------
     penalties : the α, from 0
+    pilot : the penalty of the ridge fit that ranks the predictors and the response's directions
     variances, nobs : the plain components' variances on all rows, and how many rows; for the prior
     """
 
     penalties: Array
+    pilot: float
     max_rank: int
     variances: Array
     nobs: int
 
     @classmethod
-    def suited_to(cls, training: Block) -> "Denoiser":
-        components = Components.learn(Standardised.of(training))
-        variances = components.strengths**2
+    def suited_to(cls, training: Standardised) -> "Denoiser":
+        variances = training.components.strengths**2
         least, most = variances.min(initial=1) / PENALTY_MARGIN, variances.max(initial=1) * PENALTY_MARGIN
-        signal = np.linalg.eigvalsh(components.signal)
-        rank = np.count_nonzero(signal > 1e-13 * signal.max(initial=0))
+        rank = np.count_nonzero(scalings.principal_axes(training.components.cross, MAX_RANK + 1)[0])
         penalties = np.append(0, PENALTIES[(least < PENALTIES) & (most > PENALTIES)])
-        return cls(penalties, int(np.clip(rank - 1, 0, MAX_RANK)), variances, len(training))
+        pilot = scalings.pilot_penalty(training)
+        return cls(penalties, pilot, max(int(rank) - 1, 0), variances, len(training.exog))
 
     def grid(self) -> dict[str, Any]:
         ranks = [*range(1, self.max_rank + 1), np.inf]
@@ -63,8 +67,16 @@ class Denoiser(Candidates):
         }
 
     def _filters(self, variances: Array) -> Array:
-        ratios = self.penalties[:, None] / variances
-        return 1 / (1 + np.vstack([ratios**power for power in SHARPNESSES]))
+        """(..., F, t) for (..., t) variances."""
+        powers, penalties = self._settings
+        own = variances[..., None, :] ** powers
+        return own / (own + penalties)
+
+    @cached_property
+    def _settings(self) -> tuple[Array, Array]:
+        """(F, 1) each filter's p, and its αᵖ, kept above 0 so that an absent component passes nothing."""
+        powers = np.repeat(list(SHARPNESSES), len(self.penalties))[:, None]
+        return powers, np.tile(self.penalties, len(SHARPNESSES))[:, None] ** powers + 1e-290
 
     @cached_property
     def _prior(self) -> Array:
@@ -82,7 +94,7 @@ class Denoiser(Candidates):
 
     def shares(self, errors: FoldErrors, training: Standardised) -> Array:
         """Prior × exp(−n · relative excess error / temperature), hotter where the folds disagree."""
-        rounding = 1e-14 * squared_norms(training.points).sum() + 1e-290
+        rounding = 1e-14 * training.total + 1e-290
         by_fold = np.maximum(errors.by_fold, rounding)
         by_fold /= (errors.weights @ by_fold).min()
         means = errors.weights @ by_fold
@@ -93,60 +105,55 @@ class Denoiser(Candidates):
         shares = self._prior.ravel() * np.exp(-self.nobs * (means - 1) / (TEMPERATURE * overall * paired))
         return shares / shares.sum()
 
-    def _scalings(self, components: Components, training: Standardised) -> list[tuple[Scaling, Array, Array]]:
-        """For each scaling its view, (F, t) filters and (F, t, max_rank) directions."""
-        penalty, plain = pilot_penalty(components, training), Scaling.plain(components)
-        views = {
-            name: Scaling.stretched(components, by) for name, by in importances(components, penalty).items()
-        }
-        scalings = []
-        for name in SCALINGS:
-            view = views.get(name, plain)
-            filters = self._filters(view.strengths**2)
-            directions = np.zeros((*filters.shape, self.max_rank))
-            if self.max_rank:
-                signal = whitened_signal(components, training) if name == "canonical" else components.signal
-                found = _directions(_narrowed(view, signal, penalty), filters)[:, :, : self.max_rank]
-                directions[:, :, : found.shape[2]] = found
-            scalings.append((view, filters, directions))
-        return scalings
-
-    def squares(self, training: Standardised, test: Block) -> Array:
-        components = Components.learn(training)
-        views, filters, directions = zip(*self._scalings(components, training), strict=True)
-        parts = zip(HeldOut.of(components, test, views), filters, directions, strict=True)
-        return np.ravel(
-            [np.column_stack([one.of_ranks(cut), one.of_filters(uncut)]) for one, uncut, cut in parts]
+    def _families(self, training: Standardised) -> Iterator[tuple[Scalings, Array, Array]]:
+        """The plain and canonical scalings, then the stretched ones, each with the directions of its cuts."""
+        components, penalty = training.components, self.pilot
+        plain, crosses = Scalings.plain(components), [components.cross, scalings.whitened_cross(training)]
+        penalties = penalty * np.array([[1], [CANONICAL_PENALTY]])
+        yield plain, *self._directions(np.array(crosses), plain.variances, penalties)
+        stretched = Scalings.stretched(components, penalty)
+        yield (
+            stretched,
+            *self._directions(stretched.rotation.mT @ components.cross, stretched.variances, penalty),
         )
 
+    def _directions(self, cross: Array, variances: Array, penalty: Array | float) -> tuple[Array, Array]:
+        """(v, t, max_rank) twice: left = cross · V / σ and right = diag(g) · left.
+
+        Here g is the pilot's ridge filter, and σ and V are the singular values and right vectors of
+        diag(√g) · cross. So the first r columns give left · rightᵀ · cross = cross · Vᵣ Vᵣᵀ.
+        """
+        passed = (variances / (variances + penalty))[:, :, None]
+        left = np.zeros((*cross.shape[:2], self.max_rank))
+        _, inverses, axes = scalings.principal_axes(np.sqrt(passed) * cross, self.max_rank)
+        left[:, :, : axes.shape[2]] = cross @ (axes * inverses[:, None])
+        return left, passed * left
+
+    def squares(self, training: Standardised, test: Block) -> Array:
+        test, squares = condensed(test), []
+        for family, left, right in self._families(training):
+            held_out, filters = HeldOut.of(training.components, test, family), self._filters(family.variances)
+            found = np.empty((len(left), filters.shape[1], self.max_rank + 1))
+            found[:, :, :-1] = held_out.of_ranks(filters, left, right)
+            found[:, :, -1] = held_out.of_filters(filters)
+            squares.append(found)
+        return np.concatenate(squares).ravel()
+
     def rule(self, training: Standardised, blend: Blend) -> SpectralRule:
-        components = Components.learn(training)
-        size = len(components.strengths)
+        components, size = training.components, len(training.components.strengths)
         transfer, smoother = np.zeros_like(components.axes), np.zeros((size, size))
-        shares = blend.shares.reshape(self._prior.shape)
         # Direction j is in every cut of rank j or more.
+        shares = blend.shares.reshape(self._prior.shape)
         keeping = shares[:, :, :-1] @ np.tri(self.max_rank)
-        for at, (view, filters, directions) in enumerate(self._scalings(components, training)):
-            columns = np.hstack(list(directions * np.sqrt(keeping[at])[:, None]))
-            gain = columns @ columns.T + np.diag(shares[at, :, -1] @ filters)
-            transfer += view.loadings @ (gain @ view.rotation.T)
-            smoother += view.rotation * (shares[at].sum(axis=1) @ filters) @ view.rotation.T
+        for at, (family, left, right) in zip(
+            (slice(2), slice(2, None)), self._families(training), strict=True
+        ):
+            filters, back = self._filters(family.variances), family.rotation.mT
+            uncut, passed = (
+                filters.mT @ own[:, :, None] for own in (shares[at, :, -1], shares[at].sum(axis=2))
+            )
+            gains = filters.mT @ keeping[at] * left @ (right.mT @ back) + uncut * back
+            transfer += (family.loadings @ gains).sum(axis=0)
+            smoother += (family.rotation @ (passed * back)).sum(axis=0)
         kept = np.pad(keeping.sum(axis=(0, 1)), (0, size)) + shares[:, :, -1].sum()
         return SpectralRule(components, transfer, smoother, kept.clip(0, 1), blend)
-
-
-def _narrowed(view: Scaling, signal: Array, penalty: float) -> Array:
-    """(t, k) the view's cross-covariance along the directions that the pilot ridge finds strongest."""
-    roots = view.strengths / np.sqrt(view.strengths**2 + penalty)
-    half = view.rotated(signal) * roots
-    squares, vectors = np.linalg.eigh(roots[:, None] * half)
-    strongest = np.flatnonzero(squares > 1e-13 * squares.max(initial=0))[-SEARCHED_DIRECTIONS:]
-    return half @ (vectors[:, strongest] / np.sqrt(squares[strongest]))
-
-
-def _directions(cross: Array, filters: Array) -> Array:
-    """(F, t, k) √f L, where L holds the left singular vectors of √f · cross, strongest first."""
-    filtered = filters[:, :, None] * cross
-    squares, right = np.linalg.eigh(cross.T @ filtered)
-    squares = np.where(squares > 1e-13 * squares[:, -1:].clip(0), squares, np.inf)
-    return (filtered @ (right / np.sqrt(squares)[:, None]))[:, :, ::-1]

@@ -9,11 +9,11 @@ import pandas as pd
 
 from frechetreg.core.arrays import Array, progress
 from frechetreg.core.folds import Folds
-from frechetreg.core.rows import Block
+from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.shrinkage import candidates
 from frechetreg.estimators.shrinkage.candidates import Blend, Candidates, FoldErrors
 from frechetreg.estimators.shrinkage.denoiser import Denoiser
-from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised
+from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised, in_memory, standardise
 from frechetreg.exceptions import check_count, check_number
 from frechetreg.fitting.estimator import Estimator, Tuned, is_cv
 from frechetreg.fitting.sample import Sample
@@ -24,7 +24,9 @@ class Spectral(Estimator):
     """Filters on the predictors' components and the cross-covariance's directions, averaged by error."""
 
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
-        return _blended(Denoiser.suited_to(sample.training), sample.training, folds)
+        rows = sample.coordinates.whole('A regularized fit other than "ridge" or "pcr"')
+        training = Standardised.of(rows)
+        return _blended(Denoiser.suited_to(training), training, rows, folds)
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,11 @@ class Ridge(Estimator):
     alpha: float | str = "cv"
 
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
+        training, rows = standardise(sample.coordinates), sample.coordinates
         if is_cv(self.alpha):
-            return _blended(candidates.Penalties(candidates.RIDGE_PENALTIES), sample.training, folds)
+            return _blended(candidates.Penalties(candidates.RIDGE_PENALTIES), training, rows, folds)
         check_number("alpha", self.alpha, closed=True)
-        return _blended(candidates.Penalties(np.array([self.alpha])), sample.training, None)
+        return _blended(candidates.Penalties(np.array([self.alpha])), training, rows, None)
 
 
 @dataclass(frozen=True)
@@ -47,21 +50,23 @@ class PCR(Estimator):
     n_components: int | str = "cv"
 
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
+        training, rows = standardise(sample.coordinates), sample.coordinates
         if is_cv(self.n_components):
-            counts = np.arange(min(len(sample) - 1, sample.training.exog.shape[1]) + 1)
-            return _blended(candidates.PrincipalComponents(counts), sample.training, folds)
+            counts = np.arange(min(len(sample) - 1, len(training.mean)) + 1)
+            return _blended(candidates.PrincipalComponents(counts), training, rows, folds)
         check_count("n_components", self.n_components, 0)
-        return _blended(candidates.PrincipalComponents(np.array([self.n_components])), sample.training, None)
+        return _blended(candidates.PrincipalComponents(np.array([self.n_components])), training, rows, None)
 
 
-def held_out_errors(scored: Any, block: Block, folds: Folds) -> FoldErrors:
+def held_out_errors(scored: Any, rows: Rows, folds: Folds) -> FoldErrors:
     """Of candidates that have `squares`, as `Candidates` do."""
-    pairs = list(folds)
-    squares = [
-        scored.squares(Standardised.of(block.take(train)), block.take(test))
-        for train, test in progress(pairs, "Tuning")
-    ]
-    weights = np.array([block.raw_weights[test].sum() for _, test in pairs])
+    squares, totals = [], []
+    # Rows in partitions may be too many to hold every fold's positions at once.
+    for pair in progress(list(folds), "Tuning") if isinstance(rows, Block) else folds:
+        train, test = (in_memory(rows.select(positions)) for positions in pair)
+        squares.append(scored.squares(Standardised.of(train), test))
+        totals.append(test.raw_weights.sum())
+    weights = np.array(totals)
     return FoldErrors(np.maximum(squares, 0) / weights[:, None], weights / weights.sum())
 
 
@@ -78,9 +83,8 @@ def _curve(grid: dict[str, Any], errors: FoldErrors, shares: Array) -> pd.DataFr
     return table.assign(cv_error=errors.mean, share=shares)
 
 
-def _blended(among: Candidates, block: Block, folds: Folds | None) -> Tuned:
+def _blended(among: Candidates, training: Standardised, rows: Rows, folds: Folds | None) -> Tuned:
     """Without folds there must be one candidate."""
-    training = Standardised.of(block)
-    errors = None if folds is None else held_out_errors(among, block, folds)
+    errors = None if folds is None else held_out_errors(among, rows, folds)
     shares = np.ones(1) if errors is None else among.shares(errors, training)
     return tuned(among.rule(training, Blend(among, shares)), among, errors, shares)

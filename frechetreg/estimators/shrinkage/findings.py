@@ -68,7 +68,8 @@ class ShrinkageFindings(Findings):
         values = among.of(
             values / np.broadcast_to(space.coordinate_scale(), len(space.coordinate_names()))[needed]
         )
-        effects = np.linalg.norm(values[1:], axis=1) * self.results.fit.sample.block.exog.std(axis=0)
+        inverse_sd = self.rule.components.inverse_sd
+        effects = np.linalg.norm(values[1:], axis=1) / np.where(inverse_sd > 0, inverse_sd, np.inf)
         rows = np.append(0, np.sort(np.argsort(-effects, kind="stable")[:MAX_TERMS]) + 1)
         some = f"the {MAX_TERMS} strongest of {len(effects):,} predictors" * (len(effects) > MAX_TERMS)
         table = pd.DataFrame(values[rows], terms[rows], shown.names)

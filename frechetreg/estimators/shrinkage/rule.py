@@ -15,8 +15,10 @@ from frechetreg.inference.reference import PairSums
 
 #: Components this much weaker than the strongest are exact relations among the predictors.
 RANK_TOLERANCE = 1e-9
-#: The Gram matrix serves while its smallest eigenvalue is this share of its largest.
+#: A Gram matrix gives the eigenvalues that are at least this share of its largest.
 GRAM_TOLERANCE = 1e-6
+#: So few rows aren't worth condensing.
+FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,21 @@ class Standardised:
         exog *= inverse_sd
         return cls(roots, mean, inverse_sd, centre, exog, points)
 
+    @cached_property
+    def total(self) -> float:
+        """The coordinates' total variance."""
+        return float(squared_norms(self.points).sum())
+
+    @cached_property
+    def components(self) -> "Components":
+        varies = self.inverse_sd > 0
+        left, strengths, right = thin_svd(
+            self.exog if varies.all() else self.exog[:, varies], len(self.exog) - 1
+        )
+        axes = np.zeros((len(varies), len(strengths)))
+        axes[varies] = right
+        return Components(self.mean, self.inverse_sd, strengths, axes, self.centre, left.T @ self.points)
+
 
 def _centred(values: Array, shares: Array) -> tuple[Array, Array]:
     """Taking off the first row first leaves a constant column exactly 0."""
@@ -59,23 +76,61 @@ def _centred(values: Array, shares: Array) -> tuple[Array, Array]:
     return values[0] + shift, centred
 
 
+def condensed(block: Block) -> Block:
+    """Few rows on which every linear fit has the weighted squared error that it has on the block.
+
+    They lie in pairs either side of the mean, along the rows of a QR factor.
+    """
+    pairs, weights = block.exog.shape[1] + 1, block.raw_weights
+    if len(block) <= max(2 * pairs, FEW_ROWS):
+        return block
+    shares = weights / weights.sum()
+    (mean, exog), (centre, points) = _centred(block.exog, shares), _centred(block.points, shares)
+    roots = np.sqrt(pairs * shares)[:, None]
+    basis, exog = np.linalg.qr(roots * exog)
+    cross = basis.T @ (roots * points)
+    points = np.vstack([cross, np.linalg.norm(roots * points - basis @ cross, axis=0)])
+    exog = np.vstack([exog, np.zeros_like(mean)])
+    equal = np.full(2 * pairs, weights.sum() / (2 * pairs))
+    return Block(mean + np.vstack([exog, -exog]), centre + np.vstack([points, -points]), equal)
+
+
+def _joined(*blocks: Block) -> Block:
+    fields = zip(*((block.exog, block.points, block.raw_weights) for block in blocks), strict=True)
+    return condensed(Block(*map(np.concatenate, fields)))
+
+
+def in_memory(rows: Rows) -> Block:
+    """The rows themselves or, if they lie in partitions, those that `condensed` makes of them."""
+    return rows if isinstance(rows, Block) else rows.reduce(condensed, _joined)
+
+
 def standardise(training: Rows) -> Standardised:
-    return Standardised.of(training.whole("A regularized fit"))
+    return Standardised.of(in_memory(training))
 
 
-def thin_svd(matrix: Array, most: int) -> tuple[Array, Array, Array]:
-    """Left vectors, positive singular values and right vectors, at most `most` of them, all as columns."""
+def thin_svd(matrix: Array, most: int, least: float = 0) -> tuple[Array, Array, Array]:
+    """Left vectors, at most `most` singular values above `least`, and right vectors, all as columns."""
     if len(matrix) < matrix.shape[1]:
-        right, values, left = thin_svd(matrix.T, most)
+        right, values, left = thin_svd(matrix.T, most, least)
         return left, values, right
     squares, right = np.linalg.eigh(matrix.T @ matrix)
-    squares, right = squares[::-1][:most], right[:, ::-1][:, :most]
-    if not len(squares) or squares[-1] > GRAM_TOLERANCE * squares[0]:
-        values = np.sqrt(squares)
-        return matrix @ (right / values), values, right
-    left, values, rows = np.linalg.svd(matrix, full_matrices=False)
-    rank = min(np.count_nonzero(values > RANK_TOLERANCE * values[0]), most)
-    return left[:, :rank], values[:rank], rows[:rank].T
+    squares, right = squares[::-1], right[:, ::-1]
+    count = int((squares[:most] > max(GRAM_TOLERANCE * squares.max(initial=0), least**2)).sum())
+    values, weak = np.sqrt(squares[:count]), right[:, count:]
+    left = matrix @ (right[:, :count] / values)
+    if 0 < count < min(most, len(squares)):
+        # The Gram matrix blurs the weak components, so they are found again by themselves.
+        rest = matrix @ weak
+        rest -= left @ (left.T @ rest)
+        rest, small, turn = thin_svd(rest, most - count, max(least, RANK_TOLERANCE * values[0]))
+        if len(small):
+            return (
+                np.hstack([left, rest]),
+                np.append(values, small),
+                np.hstack([right[:, :count], weak @ turn]),
+            )
+    return left, values, right[:, :count].copy()
 
 
 @dataclass(frozen=True)
@@ -98,16 +153,6 @@ class Components:
     centre: Array
     cross: Array
 
-    @classmethod
-    def learn(cls, rows: Standardised) -> "Components":
-        varies = rows.inverse_sd > 0
-        left, strengths, right = thin_svd(
-            rows.exog if varies.all() else rows.exog[:, varies], len(rows.exog) - 1
-        )
-        axes = np.zeros((len(varies), len(strengths)))
-        axes[varies] = right
-        return cls(rows.mean, rows.inverse_sd, strengths, axes, rows.centre, left.T @ rows.points)
-
     @cached_property
     def root(self) -> Array:
         """(s, m) the standardised predictors in the basis P."""
@@ -115,7 +160,7 @@ class Components:
 
     @cached_property
     def signal(self) -> Array:
-        """(s, s) cross · crossᵀ, which is all that tuning needs of a long response."""
+        """(s, s) cross · crossᵀ, which is small however long the response."""
         return self.cross @ self.cross.T
 
     def standardised(self, exog: Array) -> Array:
