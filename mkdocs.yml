@@ -34,6 +34,7 @@ nav:
       - formulas.md
       - readings.md
       - inference.md
+      - effects.md
       - regularization.md
       - local.md
       - group_tests.md

@@ -33,6 +33,21 @@ jobs <- list(
   sphere = function(data) {
     function() frechet::GloSpheReg(data$x, data$y, data$new)$yout
   },
+  distances = function(data) {
+    rows <- as.data.frame(data$rows)
+    distances <- as.dist(data$distances)
+    function() vegan::adonis2(distances ~ x + z + arm, rows, by = "margin")$SumOfSqs[1:3]
+  },
+  # One fit for each response: with a matrix response, the errors need a covariance of all coefficients at once.
+  effects = function(data) {
+    rows <- as.data.frame(data$rows)
+    effect <- function(y) {
+      fit <- lm(y ~ arm * x + z, cbind(rows, y))
+      found <- marginaleffects::avg_comparisons(fit, variables = "arm", vcov = "HC3")
+      c(found$estimate, found$std.error)
+    }
+    function() apply(data$y, 2, effect)
+  },
   # LocDenReg spends most of its time turning quantiles into densities, which these jobs don't need.
   # So they call its two inner steps, which give the same quantiles.
   local = function(data) {

@@ -28,7 +28,7 @@ def test_each_call_gives_a_fresh_frame_with_plain_names(name):
 
 def test_files_are_small_and_credited():
     credits = (DATA / "SOURCES.md").read_text(encoding="utf-8")
-    files = list(DATA.glob("*.csv"))
+    files = list(DATA.glob("*.csv*"))
     assert 0 < sum(file.stat().st_size for file in files) < 1.5e6
     assert all(file.name in credits or file.match("flight_*.csv") for file in files)
 

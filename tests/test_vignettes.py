@@ -13,8 +13,9 @@ NOT_RESULTS = re.compile(r"```.*?```|\$\$.*?\$\$|\$.*?\$|`.*?`|(?:Lemma|section)
 DECIMAL = re.compile(r"\d+\.\d+")
 
 
-def test_there_are_eight():
-    assert len(RENDERER["SCRIPTS"]) == 8
+def test_every_page_has_its_script():
+    pages = sorted(RENDERER["ROOT"].glob("vignettes/*.md"))
+    assert pages and pages == [script.with_suffix(".md") for script in RENDERER["SCRIPTS"]]
 
 
 @pytest.mark.parametrize("script", RENDERER["SCRIPTS"], ids=lambda script: script.stem)

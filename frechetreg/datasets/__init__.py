@@ -15,6 +15,7 @@ __all__ = [
     "load_flight_networks",
     "load_flight_outcomes",
     "load_flights",
+    "load_glucose",
     "load_penguins",
     "load_seattle_weather",
     "load_storms",
@@ -22,9 +23,11 @@ __all__ = [
     "load_weather_events",
 ]
 
+DATA = Path(__file__).parent / "data"
+
 
 def _read(name: str) -> pd.DataFrame:
-    frame = pd.read_csv(Path(__file__).parent / "data" / f"{name}.csv")
+    frame = pd.read_csv(DATA / f"{name}.csv")
     if "date" in frame:
         frame["date"] = pd.to_datetime(frame["date"])
     if "season" in frame:
@@ -163,6 +166,29 @@ def load_flight_networks() -> pd.DataFrame:
     frame = _with_days(pd.DataFrame({"date": routes.index, "network": list(adjacency)}))
     frame.attrs["nodes"] = nodes.tolist()
     return frame
+
+
+def load_glucose() -> pd.DataFrame:
+    """Long data: about a week of continuous glucose monitoring for each of 19 adults.
+
+    Returns
+    -------
+    DataFrame, shape (34890, 4)
+        One row a reading, every five minutes: ``person``, ``time``, ``glucose`` in mg/dL, and the person's
+        ``diagnosis``, diabetic or pre-diabetic. Group the rows with ``by="person"``.
+
+    Notes
+    -----
+    From Hall and others (2018), "Glucotypes reveal new patterns of glucose dysregulation", PLOS Biology
+    16(7): e2005143, as selected in the R package iglu. Licence: CC BY 4.0.
+
+    Examples
+    --------
+    >>> from frechetreg.datasets import load_glucose
+    >>> load_glucose().groupby("diagnosis")["person"].nunique().to_dict()
+    {'diabetic': 5, 'pre-diabetic': 14}
+    """
+    return pd.read_csv(DATA / "glucose.csv.gz", parse_dates=["time"])
 
 
 def load_weather_events() -> pd.DataFrame:
