@@ -167,13 +167,14 @@ def robust(runs, rng):
 
 
 def distances(runs, rng):
-    """Size of the test from distances, when the smaller group is three times as spread out."""
+    """Size of the test from distances, when the smaller group is three times as spread out, or no more."""
     lines = {}
     for n in (40, 200, 600):
         data, found = {"arm": np.arange(n) < n // 4}, []
         for _ in range(runs):
             points = (rng.exponential(size=(n, 10)) - 1) * np.where(data["arm"], 3, 1)[:, None]
-            symmetric = rng.laplace(size=(n, 10)) * np.where(data["arm"], 3, 1)[:, None]
+            alike = rng.laplace(size=(n, 10))
+            spread = alike * np.where(data["arm"], 3, 1)[:, None]
             found.append(
                 [
                     fr.FrechetOLS(spatial.distance.pdist(y, metric), data["arm"], "precomputed")
@@ -181,11 +182,11 @@ def distances(runs, rng):
                     .anova()["pvalue"]
                     .item()
                     < 0.05
-                    for y, metric in [(points, "euclidean"), (symmetric, "cityblock")]
+                    for y, metric in [(points, "euclidean"), (spread, "cityblock"), (alike, "cityblock")]
                 ]
             )
         lines[f"n = {n}"] = np.mean(found, axis=0)
-    return pd.DataFrame(lines, ["skewed, Euclidean", "city blocks"]).T
+    return pd.DataFrame(lines, ["skewed, Euclidean", "city blocks", "the same, equal spreads"]).T
 
 
 def bands(runs, rng):
