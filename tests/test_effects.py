@@ -219,3 +219,22 @@ def test_arms_that_do_not_overlap_are_refused(rng):
     y = directions(data["x"].to_numpy(), rng)  # noqa: F841
     with pytest.raises(FrechetError, match="don't overlap"):
         fr.frechet_ols("y ~ arm + x", data, "sphere").fit().average_effect("arm", method="doubly_robust")
+
+
+def test_a_level_with_one_row_leaves_a_doubly_robust_effect():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=400), "arm": rng.choice(["a", "b"], 400), "site": "main"})
+    data["y"] = data["x"] + (data["arm"] == "b") + rng.normal(size=400)
+    plain = fr.frechet_ols("y ~ arm + x", data).fit().average_effect("arm", method="doubly_robust")
+    data.loc[0, "site"] = "annex"
+    rare = fr.frechet_ols("y ~ arm + x + site", data).fit().average_effect("arm", method="doubly_robust")
+    assert_allclose(rare.difference, plain.difference, atol=0.02)
+    assert_allclose(rare.se, plain.se, rtol=0.05)
+
+
+def test_a_contrast_with_no_fit_is_tidied_as_nan():
+    results = fr.frechet_ols(
+        "bill_length_mm + bill_depth_mm ~ body_mass_g", fr.datasets.load_penguins()
+    ).fit()
+    contrast = results.get_contrast({"body_mass_g": [np.nan]}, {"body_mass_g": [4000]})
+    assert contrast.tidy("max")["adjusted_pvalue"].isna().all()

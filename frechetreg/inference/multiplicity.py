@@ -34,7 +34,7 @@ def adjusted(
     "max" gives the least level at which the entry's simultaneous band leaves out 0.
     """
     check_choice("adjust", method, ("holm", "fdr", "max"))
-    if method != "max":
+    if method != "max" or not len(pvalues):
         return np.reshape([stepwise(row, method) for row in pvalues], pvalues.shape)
     result, live = pvalues.copy(), np.zeros(errors.se.shape, dtype=bool)
     live[:, tested] = errors.se[:, tested] > 0

@@ -12,6 +12,7 @@ from frechetreg.core.rows import Block
 from frechetreg.estimators.effects.averaged import ScenarioRule, weights_in_parts
 from frechetreg.estimators.effects.propensity import Logistic, Propensity
 from frechetreg.exceptions import InputError, UnavailableError
+from frechetreg.fitting.cross_validation import Pairs
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.scores import Scores
 
@@ -39,17 +40,17 @@ class DoublyRobust(ScenarioRule):
     ) -> None:
         super().__init__(scenarios)
         self.sample, folds = fit.sample, fit.folds
-        self.pairs = list(Folds(folds.n, FOLDS, folds.labels, folds.gap, folds.seed))
+        pairs = list(Folds(folds.n, FOLDS, folds.labels, folds.gap, folds.seed))
         codes, levels = pd.factorize(np.asarray(arms, dtype=object))
         self.arms = pd.Index(levels).get_indexer(wanted)
         for name, arm in zip(wanted, self.arms, strict=True):
-            if not all((codes[train] == arm).any() for train, _ in self.pairs):
+            if not all((codes[train] == arm).any() for train, _ in pairs):
                 raise InputError(f"Too few rows or groups are in the arm {name!r}. Merge it or leave it out.")
 
         self.propensity = (
             Logistic(scenarios[0], codes)
             if classifier is None
-            else Propensity(scenarios[0], codes, classifier, self.pairs)
+            else Propensity(scenarios[0], codes, classifier, pairs)
         )
         members = codes == self.arms[:, None]
         relative = self.propensity.chances.T[self.arms] / (members @ self.shares)[:, None]
@@ -63,13 +64,7 @@ class DoublyRobust(ScenarioRule):
         #: (arms, n) pⱼ cⱼ.
         self.direct = inverse / inverse.sum(axis=1, keepdims=True)
 
-        self.fits = [fit.refit(train) for train, _ in self.pairs]
-        for fold, (_, test) in zip(self.fits, self.pairs, strict=True):
-            if not all(fold.rule.determines(rows.exog[test]).all() for rows in scenarios):
-                raise InputError(
-                    f"A held-out row has no fit in one of the arms: {fold.rule.undetermined_reason}. Merge "
-                    "rare levels, or drop interactions that the arms don't share."
-                )
+        self.fits, self.pairs = _cross_fitted(fit, pairs, scenarios)
 
     def _held_out(self, exog: Array, values: Array) -> Array:
         """(n, dim) out-of-fold fits to the rows' `values`, which in a flat space are their points."""
@@ -130,3 +125,23 @@ class DoublyRobust(ScenarioRule):
 
     def resampled_weights(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
         raise UnavailableError("A doubly robust effect is not bootstrapped. Use cov_type='robust'.")
+
+
+def _cross_fitted(fit: Fit[Any], pairs: Pairs, scenarios: Sequence[Block]) -> tuple[list[Fit[Any]], Pairs]:
+    """Fits, and the rows that each was made on and serves. A row whose fold holds all of its level, as a
+    stretch of a series can hold a season, is served by the fit to every row."""
+
+    def determined(fit: Fit[Any], rows: Array) -> Array:
+        return np.all([fit.rule.determines(scenario.exog[rows]) for scenario in scenarios], axis=0)
+
+    fits, everyone = [fit.refit(train) for train, _ in pairs], np.arange(len(fit.sample))
+    served = [(train, test[determined(fold, test)]) for fold, (train, test) in zip(fits, pairs, strict=True)]
+    rest = np.setdiff1d(everyone, np.concatenate([test for _, test in served]))
+    if len(rest) and not determined(fit, rest).all():
+        raise InputError(
+            f"A row has no fit in one of the arms: {fit.rule.undetermined_reason}. Merge rare levels, or "
+            "drop interactions that the arms don't share."
+        )
+    fits, served = [*fits, fit], [*served, (everyone, rest)]
+    used = [number for number, (_, test) in enumerate(served) if len(test)]
+    return [fits[number] for number in used], [served[number] for number in used]
