@@ -15,7 +15,7 @@ test: .venv/development
 test-lowest: .venv/runtime
 	$(BIN)/python -m pip install -q "uv>=0.8"
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip install -q --python .venv-lowest --resolution lowest-direct -e ".[plot,sklearn,dask]" --group test
+	$(BIN)/uv pip install -q --python .venv-lowest --resolution lowest-direct -e ".[plot,dask]" --group test
 	.venv-lowest/bin/python -m pytest -q
 
 lint: .venv/development
@@ -37,5 +37,5 @@ docs: .venv/runtime
 	touch $@
 
 .venv/development: .venv/runtime
-	$(BIN)/python -m pip install -q --no-compile -e ".[plot,sklearn,dask]" --group test --group lint
+	$(BIN)/python -m pip install -q --no-compile -e ".[plot,dask]" --group test --group lint
 	touch $@

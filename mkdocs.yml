@@ -37,6 +37,7 @@ nav:
       - effects.md
       - regularization.md
       - local.md
+      - nonlinear.md
       - group_tests.md
       - plots.md
       - sklearn.md

@@ -3,6 +3,9 @@ from .estimators.auto import Auto
 from .estimators.friso.estimator import Friso
 from .estimators.knn import KNN
 from .estimators.local.estimator import Local
+from .estimators.nonlinear.forest import Forest
+from .estimators.nonlinear.index import Index
+from .estimators.nonlinear.kernel import Kernel
 from .estimators.shrinkage.estimators import PCR, Ridge, Spectral
 from .estimators.theta.estimators import Denoised, Global, Multilabel
 from .exceptions import ConvergenceWarning, FrechetError, FrechetWarning
@@ -61,6 +64,7 @@ __all__ = [
     "Euclidean",
     "Findings",
     "FlatSpace",
+    "Forest",
     "FrechetError",
     "FrechetLocal",
     "FrechetModel",
@@ -70,6 +74,8 @@ __all__ = [
     "Friso",
     "Gaussian",
     "Global",
+    "Index",
+    "Kernel",
     "Labels",
     "Local",
     "LocalResults",

@@ -125,7 +125,8 @@ class FrechetModel:
         Parameters
         ----------
         estimator : Estimator or its name
-            "auto", "global", "multilabel", "denoised", "spectral", "ridge", "pcr", "friso", "local" or "knn".
+            "auto", "forest", "kernel", "index", "global", "multilabel", "denoised", "spectral", "ridge",
+            "pcr", "friso", "local" or "knn".
         cov_type : str
             "robust", "cluster" or "HAC", which hold their level in small samples; or the textbook's "HC0" to
             "HC3", "CR1", "survey", "HAC" with `maxlags`, "nonrobust", "bootstrap" or "fixed_weights".

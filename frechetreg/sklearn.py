@@ -1,4 +1,4 @@
-"""Fréchet regression as a scikit-learn estimator. Needs the `sklearn` extra."""
+"""Fréchet regression as scikit-learn estimators."""
 
 import warnings
 from collections.abc import Iterable
@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from frechetreg.core.arrays import Array, as_dense
 from frechetreg.core.mistakes import refuse_sideways
@@ -60,6 +61,8 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     array([[[3.5, 0. ],
             [0. , 2. ]]])
     """
+
+    _calibrated = False
 
     def __init__(
         self,
@@ -136,8 +139,9 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             design = GlobalRule.design_of(rows)
             estimator = estimator if design.kept.all() and design.rank < len(rows) else Ridge(0.0)
         options = {"gap": self.gap, "seed": self.seed, "tol": self.tol, "maxiter": self.maxiter}
-        # An estimator's first setting is the one that "cv" tunes. Otherwise the folds are not read.
-        if not isinstance(self.method, str) or is_cv(next(iter(vars(estimator).values()), "cv")):
+        # An estimator's first setting is the one that "cv" tunes. Otherwise only calibration has folds.
+        tuned = not isinstance(self.method, str) or is_cv(next(iter(vars(estimator).values()), "cv"))
+        if tuned or self._calibrated:
             options |= {"cv": _among_fitted_rows(self.cv, weights), "groups": groups}
         return model.fit(estimator, **options)
 
@@ -195,6 +199,72 @@ class FrechetRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             fitted = data.space.encode_like(self.results_.space.assemble(fitted))
         residual = sample.block.raw_weights @ sample.squared_distances(fitted, sample.block)
         return sample.rsquared(float(residual))
+
+
+class FrechetClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):
+    """Classification by Fréchet regression on labels, with probabilities calibrated on held-out fits.
+
+    `y` is an (n, q) matrix of 0 and 1, or one class a row.
+
+    Parameters
+    ----------
+    method : Estimator or its name
+    cv, gap, seed
+        The folds of its tuning and of the calibration.
+
+    Attributes
+    ----------
+    classes_ : the classes, or the labels' positions
+    results_ : the fitted results
+
+    Examples
+    --------
+    >>> from frechetreg.sklearn import FrechetClassifier
+    >>> labels = [[x > 9, x > 19] for x in range(30)]
+    >>> FrechetClassifier().fit([[x] for x in range(30)], labels).predict([[2], [15], [27]])
+    array([[False, False],
+           [ True, False],
+           [ True,  True]])
+    """
+
+    def __init__(
+        self, method: Estimator | str = "auto", *, cv: Any = None, gap: int | None = None, seed: Any = 0
+    ) -> None:
+        self.method, self.cv, self.gap, self.seed = method, cv, gap, seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """The arguments are those of `FrechetRegressor.fit`."""
+        X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True, ensure_min_samples=2)
+        check_classification_targets(y := as_dense(y, "y"))
+        self._indicator_type = y.dtype if type_of_target(y) == "multilabel-indicator" else None
+        if self._indicator_type is None:
+            self.classes_, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+            y = codes[:, None] == np.arange(len(self.classes_))
+        else:
+            self.classes_ = np.arange(y.shape[1])
+        self._regressor = FrechetRegressor("labels", self.method, cv=self.cv, gap=self.gap, seed=self.seed)
+        self._regressor._calibrated = True
+        self.results_ = self._regressor.fit(X, y, sample_weight, groups).results_
+        _ = self.results_.calibration
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """(k, q) the probability of each label or class."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        return self.results_.predict_proba(self._regressor._exog(X))
+
+    def predict(self, X: Any) -> Array:
+        """(k, q) indicators of the labels whose probability reaches a half, or the (k,) likeliest classes."""
+        probabilities = self.predict_proba(X)
+        if self._indicator_type is None:
+            return self.classes_[probabilities.argmax(axis=1)]
+        return (probabilities >= 0.5).astype(self._indicator_type)
 
 
 def _among_fitted_rows(cv: Any, weights: Array | None) -> Any:

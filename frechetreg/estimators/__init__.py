@@ -7,6 +7,9 @@ from frechetreg.estimators.auto import Auto
 from frechetreg.estimators.friso.estimator import Friso
 from frechetreg.estimators.knn import KNN
 from frechetreg.estimators.local.estimator import Local
+from frechetreg.estimators.nonlinear.forest import Forest
+from frechetreg.estimators.nonlinear.index import Index
+from frechetreg.estimators.nonlinear.kernel import Kernel
 from frechetreg.estimators.shrinkage.estimators import PCR, Ridge, Spectral
 from frechetreg.estimators.theta.estimators import Denoised, Global, Multilabel
 from frechetreg.exceptions import InputError, check_choice, listing
@@ -14,7 +17,21 @@ from frechetreg.fitting.estimator import Estimator
 
 BY_NAME: dict[str, Any] = {
     kind.__name__.lower(): kind
-    for kind in (Auto, Global, Multilabel, Denoised, Spectral, Ridge, PCR, Friso, Local, KNN)
+    for kind in (
+        Auto,
+        Global,
+        Multilabel,
+        Denoised,
+        Spectral,
+        Ridge,
+        PCR,
+        Friso,
+        Local,
+        KNN,
+        Forest,
+        Kernel,
+        Index,
+    )
 }
 
 

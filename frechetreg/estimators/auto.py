@@ -1,25 +1,163 @@
-"""The estimator that predicts best."""
+"""An average of weight rules, with shares by held-out error (Wolpert's stacking, on the simplex)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from frechetreg.core.arrays import Array, group_sums, squared_norms
 from frechetreg.core.folds import Folds
-from frechetreg.estimators.knn import KNN
-from frechetreg.estimators.shrinkage.estimators import Spectral
+from frechetreg.core.rows import Block, Rows
+from frechetreg.estimators.nonlinear.forest import Forest
+from frechetreg.estimators.nonlinear.index import Candidates
+from frechetreg.estimators.nonlinear.kernel import Kernel, SharedScales
+from frechetreg.estimators.nonlinear.ridge import Smoother
+from frechetreg.estimators.nonlinear.task import NonlinearRule, Task, best_shares
+from frechetreg.estimators.shrinkage.estimators import Ridge, Spectral
+from frechetreg.estimators.shrinkage.rule import Components
+from frechetreg.fitting.cross_validation import independent_units
 from frechetreg.fitting.estimator import Estimator, Tuned
 from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.rule import Findings
 from frechetreg.fitting.sample import Sample
+
+MEMBERS, LINEAR = ("spectral", "ridge", "kernel", "index", "forest"), 2
+MIN_ROWS, ROWS_A_PREDICTOR = 20, 4
+#: The nonlinear members' shares rise from nothing to full as the evidence for them, a z, goes between these.
+EVIDENCE = 2, 3
 
 
 @dataclass(frozen=True)
 class Auto(Estimator):
-    """The linear denoiser or nearest neighbours, whichever has the less held-out error once tuned."""
+    """The linear denoiser, a forest, a kernel fit and an index model, averaged by their held-out fits."""
 
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
-        members: list[Estimator] = [Spectral(), KNN()]
-        tuned = [Fit.by(member, sample, folds) for member in members]
-        errors = [fit.tuning.table["cv_error"].min() for fit in tuned]
-        table = pd.DataFrame({"estimator": [member.name for member in members], "cv_error": errors})
-        best = tuned[table["cv_error"].argmin()]
-        return Tuned(best.rule, table, estimator=best.estimator.name)
+        task = Task(sample, folds)
+        linear = Fit.by(Spectral(), sample, task.folds)
+        if "kernel" in (left_out := _left_out(task)):
+            return Tuned(Average({"spectral": linear.rule}, np.ones(1), left_out))
+        members = {
+            "spectral": (linear.rule, _held_out(linear, task)),
+            "ridge": _ridge(linear.rule.components, task),
+        }
+        members |= {name: (rule, rule.residuals) for name, rule in _nonlinear(task, left_out).items()}
+
+        residuals, weights = np.array([found for _, found in members.values()]), task.scored[1]
+        everything, plain = best_shares(residuals, weights), np.zeros(len(members))
+        plain[:LINEAR] = best_shares(residuals[:LINEAR], weights)
+        evidence = _evidence(np.tensordot(plain, residuals, 1), np.tensordot(everything, residuals, 1), task)
+        shares = plain + np.interp(evidence, EVIDENCE, [0, 1]) * (everything - plain)
+        rule = Average({name: member for name, (member, _) in members.items()}, shares, left_out)
+        rule.errors = task.error(np.tensordot([plain, shares], residuals, 1))
+        table = pd.DataFrame({"member": list(members), "cv_error": task.error(residuals), "share": shares})
+        return Tuned(rule, table)
+
+
+def _nonlinear(task: Task, left_out: dict[str, str]) -> dict[str, Any]:
+    """The nonlinear members. One that is given up is added to `left_out`."""
+    shared = SharedScales(task)
+    rules: dict[str, Any] = {"kernel": Kernel().learn(task, shared).rule}
+    rules["kernel"].residuals += shared.optimism()
+    if "index" not in left_out:
+        if (indices := Candidates(task, shared.directions)).rival_kernel:
+            rules["index"] = indices.best().rule
+        else:
+            left_out["index"] = "no few indices fit as well as the kernel does"
+        del indices
+    del shared
+    return rules | {"forest": Forest().learn(task).rule}
+
+
+def _ridge(components: Components, task: Task) -> tuple[Any, Array]:
+    """Held out as the kernel fit is, so that this doesn't win only by training on more rows."""
+    smoother = Smoother(task, components.scores, lambda scores: scores * components.strengths, task.scores)
+    best = task.error(smoother.residuals).argmin()
+    return Ridge(smoother.penalties[best]).fit(task.sample, task.folds).rule, smoother.residuals[best]
+
+
+def _left_out(task: Task) -> dict[str, str]:
+    """The members that cannot be tuned, and why."""
+    if not task.learnable:
+        return dict.fromkeys(MEMBERS[1:], "the response or the predictors don't vary")
+    if len(task) < MIN_ROWS:
+        return dict.fromkeys(MEMBERS[1:], f"there are too few rows, under {MIN_ROWS}")
+    if len(task) < ROWS_A_PREDICTOR * len(task.features.columns):
+        return {"index": f"there are too few rows, under {ROWS_A_PREDICTOR} for each predictor"}
+    return {}
+
+
+def _held_out(linear: Fit[Any], task: Task) -> Array:
+    scored = task.training.take(task.scored[0])
+    residuals = scored.points.copy()
+    for train, places in task.scored_pairs():
+        residuals[places] -= linear.refit(train).averages(scored.exog[places])
+    return residuals @ task.loadings.T / task.variance
+
+
+def _evidence(linear: Array, average: Array, task: Task) -> float:
+    """A z for the linear fit's held-out residuals against what the average adds to that fit.
+
+    Both are bounded, so that heavy tails don't hide a curve. Rows that are held out together are one unit.
+    """
+    rows, shares = task.scored
+
+    def tamed(vectors: Array) -> Array:
+        squares = squared_norms(vectors)
+        return vectors / np.sqrt(squares + shares @ squares + 1e-20)[:, None]
+
+    products = np.vecdot(tamed(linear), tamed(linear - average))
+    products = group_sums(independent_units(task.folds)[rows], products, shares)
+    return float(products.sum() / (np.linalg.norm(products) + 1e-12))
+
+
+class AverageFindings(Findings):
+    """The attributes of an automatic fit's results."""
+
+    title = "Averaged Fréchet Regression Results"
+
+    @property
+    def shares(self) -> pd.Series:
+        """Each member's share of the weights; 0 for one that was left out."""
+        return pd.Series(self.rule.shares, name="share").rename_axis("member")
+
+    def summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
+        curve = self.results.cv_curve
+        table = self.shares.to_frame() if curve is None else curve.set_index("member")
+        return {"Members": table.rename(columns={"cv_error": "held-out error"})}
+
+    def summary_notes(self) -> Iterator[str]:
+        rule, shares = self.rule, self.shares
+        yield f"Members that count: {', '.join(shares.index[shares >= 0.05])}."
+        for reason in dict.fromkeys(rule.left_out.values()):
+            names = [name for name, why in rule.left_out.items() if why == reason]
+            yield f"Left out, as {reason}: {', '.join(names)}."
+        if rule.errors is None:
+            return
+        linear, average = rule.errors
+        if average >= 0.99 * linear:
+            yield "A linear fit would have done: no other predicts clearly better. fit('global') has tests."
+        else:
+            yield f"A linear fit is not enough: it has {linear / average:.3g} times the held-out error."
+
+
+class Average(NonlinearRule):
+    """Σ share × a member's weights. `errors` are the held-out ones of its linear members, and of all."""
+
+    findings = AverageFindings
+    errors: Array | None = None
+
+    def __init__(self, members: dict[str, Any], shares: Array, left_out: dict[str, str]) -> None:
+        self.shares = dict.fromkeys(MEMBERS, 0.0) | dict(zip(members, shares, strict=True))
+        self.parts = [(self.shares[name], rule) for name, rule in members.items() if self.shares[name] > 0]
+        self.left_out = left_out
+
+    def weights(self, queries: Array, training: Block) -> Array:
+        return np.asarray(sum(share * rule.weights(queries, training) for share, rule in self.parts))
+
+    def averages(self, queries: Array) -> Array:
+        return np.asarray(sum(share * rule.averages(queries) for share, rule in self.parts))
+
+    def degrees_of_freedom(self, rows: Rows) -> float:
+        return float(sum(share * rule.degrees_of_freedom(rows) for share, rule in self.parts))

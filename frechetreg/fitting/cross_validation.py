@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from frechetreg.fitting.sample import Sample
 Pairs = Sequence[tuple[Array, Array]]
 #: Candidates are ranked on at most this many held-out rows.
 MAX_SCORED_ROWS = 4000
+#: For importance, a row is shuffled up to this often; and in a curved space only so many fits are solved.
+SHUFFLES, MAX_SOLVED_ROWS = 5, 500
 
 
 def held_out(fit: Fit[Any], pairs: Pairs, retune: bool = False) -> Iterator[tuple[Array, Array]]:
@@ -26,6 +29,35 @@ def held_out(fit: Fit[Any], pairs: Pairs, retune: bool = False) -> Iterator[tupl
         squares = fit.refit(train, retune).squared_distances(block.take(test))
         known = ~np.isnan(squares)
         yield test[known], squares[known]
+
+
+def enough_pairs(fit: Fit[Any], folds: Folds) -> Pairs:
+    """The folds; or, where each would tune again on many independent rows, those that hold out enough."""
+    pairs = list(folds)
+    if fit.rule.tuning_overfits and folds.labels is None and folds.gap is None and not folds.listed:
+        return pairs[: math.ceil(MAX_SCORED_ROWS / len(pairs[0][1]))]
+    return pairs
+
+
+def importances(fit: Fit[Any], pairs: Pairs, seed: Any) -> Array:
+    """For each term, the mean rise in held-out squared distance when it takes another row's values.
+
+    This is Breiman's (2001) permutation importance. The other row is drawn from the whole sample.
+    """
+    block, terms, generator = fit.sample.rows.whole("importance"), fit.sample.terms, seeded(seed)
+    shares, totals = block.raw_weights / block.raw_weights.sum(), np.zeros((2, len(terms)))
+    most = MAX_SCORED_ROWS if fit.sample.space.flat else MAX_SOLVED_ROWS
+    fraction = min(most / sum(len(test) for _, test in pairs), SHUFFLES)
+    for train, test in progress(pairs, "Importance"):
+        scored = block.take(np.resize(generator.permutation(test), math.ceil(fraction * len(test))))
+        fold, donors = fit.refit(train), block.exog[generator.choice(len(block), len(scored), p=shares)]
+        plain = fold.squared_distances(scored)
+        for total, term in zip(totals.T, terms, strict=True):
+            exog = scored.exog.copy()
+            exog[:, term.columns] = donors[:, term.columns]
+            rises = fold.squared_distances(replace(scored, exog=exog)) - plain
+            total += np.array([np.nan_to_num(rises), ~np.isnan(rises)]) @ scored.raw_weights
+    return totals[0] / np.where(totals[1] > 0, totals[1], np.nan)
 
 
 def candidate_errors(candidates: Sequence[Estimator], sample: Sample, folds: Folds) -> Array:
@@ -59,7 +91,7 @@ def comparison(fits: Sequence[Fit[Any]], folds: Folds, retune: bool) -> dict[str
             f"Some of the fits cannot predict {lost:,} of the held-out rows, so all are scored without those."
         )
     squares, weights = totals[:, known] / counts[:, known], fits[0].sample.block.raw_weights[known]
-    weights, units = weights / weights.sum(), _independent_units(folds)[known]
+    weights, units = weights / weights.sum(), independent_units(folds)[known]
     differences = squares - squares[(squares @ weights).argmin()]
     return {
         "cv_error": squares @ weights,
@@ -69,7 +101,7 @@ def comparison(fits: Sequence[Fit[Any]], folds: Folds, retune: bool) -> dict[str
     }
 
 
-def _independent_units(folds: Folds) -> Array:
+def independent_units(folds: Folds) -> Array:
     """(n,) codes for groups, for runs of rows much longer than the gap, or for single rows."""
     if folds.groups is not None:
         return pd.factorize(folds.groups)[0]

@@ -56,6 +56,8 @@ class WeightRule(ABC):
     linear = False
     #: The weights depend on the predictors alone.
     ignores_responses = True
+    #: Its tuning can fit noise, so it has no `refit`, and each fold runs the whole estimator.
+    tuning_overfits = False
     #: How many parameters each response has, for the textbook covariances' degrees of freedom.
     rank = 1
     findings = Findings

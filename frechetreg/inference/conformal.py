@@ -11,7 +11,7 @@ from frechetreg.core.arrays import Array
 from frechetreg.core.folds import Folds
 from frechetreg.core.rows import Block
 from frechetreg.exceptions import warn
-from frechetreg.fitting.cross_validation import Pairs, held_out
+from frechetreg.fitting.cross_validation import Pairs, enough_pairs, held_out
 from frechetreg.fitting.fit import Fit
 
 #: Ridge penalties a row for the regression of log distance on the predictors. The last keeps one radius.
@@ -97,7 +97,7 @@ class PredictionBalls:
 
     @classmethod
     def calibrate(cls, fit: Fit[Any], folds: Folds) -> "PredictionBalls":
-        pairs, distances = list(folds), np.full(folds.n, np.nan)
+        pairs, distances = enough_pairs(fit, folds), np.full(folds.n, np.nan)
         for rows, squares in held_out(fit, pairs):
             # One distance a row: an average over folds would vary less than a new response's does.
             distances[rows] = np.sqrt(squares)

@@ -89,6 +89,12 @@ class Plots:
 
         return plot_theta(self, ax)
 
+    def plot_index(self: Any, *, responses: Any = None, ax: Any = None) -> "Figure":
+        """An index model's fit along each index, with the responses. Arguments are as in `plot_fit`."""
+        from frechetreg.report.plots.index import plot_index
+
+        return plot_index(self, responses, ax)
+
     def plot_diagnostics(self: Any, *, ax: Any = None) -> "Figure":
         """Four panels of residuals and influence, like R's `plot(lm)`, with three notable rows named."""
         from frechetreg.report.plots.diagnostics import plot_diagnostics

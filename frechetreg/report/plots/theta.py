@@ -19,6 +19,9 @@ def plot_theta(results: Any, ax: Any) -> Figure:
         raise UnavailableError("Θ has no direction to draw: the fit does not depend on any predictor.")
     if hasattr(theta, "shares"):
         return _shares(theta, ax)
+    if not hasattr(theta, "sigma"):
+        canvas = Canvas(ax, size=(6.0, 3.3))
+        return canvas.finish(_spectrum(canvas.ax, theta.singular_values, theta.retained, "strength"))
     canvas = Canvas(ax, size=(6.0, 3.3))
     panel, count = canvas.ax, len(theta.sigma)
     keys = _spectrum(panel, theta.singular_values, theta.retained, "singular value of Θ, 1/σ")

@@ -1,0 +1,1 @@
+"""Forests, kernel ridge and index models: rules that learn from the response's principal scores."""

@@ -1,0 +1,219 @@
+"""A forest as a weight rule: each tree shares a query's weight among the rows of its node."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count, cycle, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from frechetreg.core.arrays import Array, chunks, progress, squared_norms, starts_of
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block
+from frechetreg.estimators.nonlinear.task import FOLDS, Nonlinear, NonlinearRule, Task, best_shares
+from frechetreg.exceptions import check_count
+from frechetreg.fitting.estimator import Tuned, is_cv
+from frechetreg.fitting.rule import Findings
+
+#: scikit-learn's settings for extremely randomised trees (Geurts, Ernst and Wehenkel 2006) and Breiman's.
+KINDS = {"splitter": "random", "max_features": None}, {"splitter": "best", "max_features": 1 / 3}
+#: The kind of each tree in turn.
+PATTERN = 0, 0, 1
+MAX_TREE_ROWS, MAX_LEAVES = 20_000, 4000
+SPLIT_SCORES = 16
+NODE_SIZES = 2 ** np.arange(9)
+
+
+@dataclass(frozen=True)
+class Forest(Nonlinear):
+    """Trees that split on the response's principal scores, each grown without a fold of the rows.
+
+    Parameters
+    ----------
+    node_size : int or "cv"
+        A query goes down a tree as far as it can while its node holds this many rows.
+    n_trees : int
+    """
+
+    node_size: int | str = "cv"
+    n_trees: int = 105
+
+    def __post_init__(self) -> None:
+        check_count("n_trees", self.n_trees, FOLDS * len(PATTERN))
+        if not is_cv(self.node_size):
+            check_count("node_size", self.node_size, 1)
+
+    def learn(self, task: Task) -> Tuned:
+        sizes = NODE_SIZES if is_cv(self.node_size) else np.array([self.node_size])
+        trees = Trees(task, _bags(task, task.folds), self.n_trees)
+        fits, variances = trees.out_of_bag(task, sizes)
+        residuals = task.scores[task.scored[0]] - fits
+        # Out of bag there are fewer trees, and so more of their noise than a prediction has.
+        errors = task.error(residuals) - task.variance * variances
+        best = errors.argmin(axis=1)
+        residuals = residuals[range(len(KINDS)), best]
+        shares = best_shares(residuals, task.scored[1])
+        if task.folds.listed:  # Given pairs need not train on every row.
+            trees = Trees(task, _bags(task, replace(task.folds, cv=FOLDS)), self.n_trees)
+        rule = ForestRule(trees, sizes[best], shares, task.training.points)
+        rule.residuals = np.tensordot(shares, residuals, 1)
+        rule.oob_error = float(task.error(rule.residuals))
+        excess = task.variance * shares**2 @ variances[range(len(KINDS)), best]
+        # Half of it is taken off, since an average that gives the forest a share s meets only s² of it.
+        rule.residuals *= np.sqrt(np.clip(1 - excess / (2 * rule.oob_error + 1e-300), 0, 1))
+        table = pd.DataFrame({"node_size": sizes, "cv_error": errors.min(axis=0)})
+        return Tuned(rule, table if len(sizes) > 1 else None, node_size=int(sizes[best[shares.argmax()]]))
+
+
+def _bags(task: Task, folds: Folds) -> Iterator[tuple[Array, Array]]:
+    """Rows to grow a tree on, and rows that it may score: one fold after another, reshuffled without end."""
+    folds = replace(folds, cv=folds.cv if folds.listed else FOLDS, seed=task.generator)
+    return (pair for _ in count() for pair in folds)
+
+
+class Trees:
+    """The nodes of all trees, numbered together.
+
+    Attributes
+    ----------
+    parents, sizes, kinds : (nodes,); a root is its own parent
+    rows, weights : each tree's rows in turn, sorted by leaf, so that any node's rows are consecutive
+    starts : (nodes,) where its rows begin
+    """
+
+    def __init__(self, task: Task, bags: Iterator[tuple[Array, Array]], n_trees: int) -> None:
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeRegressor
+
+        self.features, self.n, self.trees = task.features, len(task), list[Any]()
+        features, state = (
+            self._single(task.training.exog),
+            np.random.RandomState(task.generator.integers(2**31)),
+        )
+        # Sums of these are exact, so ties between splits don't hang on rounding, and hence on units.
+        targets = np.round(task.scores[:, :SPLIT_SCORES] * 2**14) / 2**14
+        parts, self.unseen = [], []
+        for kind in progress(list(islice(cycle(PATTERN), n_trees)), "Growing trees"):
+            train, test = next(bags)
+            rows, weights = task.thinned(MAX_TREE_ROWS, train)
+            grower = DecisionTreeRegressor(
+                **KINDS[kind], min_samples_leaf=-(-len(rows) // MAX_LEAVES), random_state=state
+            )
+            bag = features[rows]
+            with config_context(skip_parameter_validation=True):
+                tree = grower.fit(bag, targets[rows], np.round(weights * 2**8) / 2**8 + 2**-20, False).tree_
+            nodes, leaves = np.arange(tree.node_count), tree.apply(bag)
+            parents, splits = np.zeros_like(nodes), np.flatnonzero(tree.children_left > 0)
+            parents[tree.children_left[splits]] = parents[tree.children_right[splits]] = splits
+            order = leaves.argsort(kind="stable")
+            starts = np.searchsorted(leaves[order], nodes)  # Nodes are numbered depth first.
+            parts.append(
+                (parents, tree.n_node_samples, 0 * nodes + kind, starts, rows[order], weights[order])
+            )
+            self.trees.append(tree)
+            self.unseen.append(np.isin(task.scored[0], test))
+        self.parents, self.sizes, self.kinds, self.starts, self.rows, self.weights = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        counts = [tree.node_count for tree in self.trees]
+        self.roots = starts_of(counts)
+        self.parents += self.roots.repeat(counts)
+        self.starts += starts_of(self.sizes[self.roots]).repeat(counts)
+
+    def _single(self, exog: Array) -> Array:
+        features = np.empty((len(exog), len(self.features.owners)), np.float32)
+        for part in chunks(*features.shape):
+            features[part] = self.features(exog[part])
+        return features
+
+    def leaves(self, exog: Array) -> Array:
+        """(k, trees)."""
+        features = self._single(exog)
+        return np.column_stack([tree.apply(features) for tree in self.trees]) + self.roots
+
+    def climbed(self, nodes: Array, least: Any) -> Array:
+        """Each node, or its nearest ancestor that holds the `least` number of rows."""
+        while (small := (self.sizes[nodes] < least) & (self.parents[nodes] != nodes)).any():
+            nodes = np.where(small, self.parents[nodes], nodes)
+        return nodes
+
+    def members(self, nodes: Array) -> Any:
+        """Sparse (nodes, n) weights of the rows in each node's mean."""
+        sizes = self.sizes[nodes]
+        ends = starts_of(sizes)
+        places = np.arange(sizes.sum()) + (self.starts[nodes] - ends).repeat(sizes)
+        weights = self.weights[places]
+        weights /= np.add.reduceat(weights, ends).repeat(sizes)
+        return scipy.sparse.csr_array(
+            (weights, self.rows[places], np.append(ends, len(places))), (len(nodes), self.n)
+        )
+
+    def out_of_bag(self, task: Task, sizes: Array) -> tuple[Array, Array]:
+        """(kinds, sizes, rows, s) fits of the scored rows, and the (kinds, sizes) excess noise in them."""
+        rows, weights = task.scored
+        places, trees = np.nonzero(np.transpose(self.unseen))
+        nodes = self.leaves(task.training.exog[rows])[places, trees]
+        cells = self.kinds[nodes] * len(rows) + places
+        counts = np.bincount(cells, minlength=len(KINDS) * len(rows))
+        totals = np.bincount(self.kinds[self.roots]).repeat(len(rows))
+        fits, variances = [], []
+        for size in sizes:
+            nodes = self.climbed(nodes, size)
+            used, codes = np.unique(nodes, return_inverse=True)
+            means = self.members(used) @ task.scores
+            average = scipy.sparse.coo_array((1 / counts[cells], (cells, codes)), (len(counts), len(used)))
+            fits.append(average @ means)
+            spread = average @ squared_norms(means) - squared_norms(fits[-1])
+            variances.append(
+                (spread / np.maximum(counts - 1, 1) * (1 - counts / totals)).reshape(len(KINDS), -1) @ weights
+            )
+        return np.reshape(fits, (len(sizes), len(KINDS), len(rows), -1)).swapaxes(0, 1), np.transpose(
+            variances
+        )
+
+
+class ForestFindings(Findings):
+    """The attributes of a forest's results."""
+
+    title = "Fréchet Forest Results"
+
+    @property
+    def oob_error(self) -> float:
+        """Mean squared error of the out-of-bag fits, in the space's fixed coordinates."""
+        return self.rule.oob_error
+
+    def summary_facts(self) -> dict[str, Any]:
+        return {"Trees": len(self.rule.trees.roots), "Out-of-bag error": self.oob_error}
+
+
+class ForestRule(NonlinearRule):
+    findings = ForestFindings
+    oob_error: float
+
+    def __init__(self, trees: Trees, sizes: Array, shares: Array, points: Array) -> None:
+        kinds = trees.kinds[trees.roots]
+        self.trees, self.points = trees, points
+        self.sizes, self.shares = sizes[kinds], (shares / np.bincount(kinds))[kinds]
+
+    def _factors(self, queries: Array) -> tuple[Any, Any]:
+        """Sparse weights of some nodes for the queries, and of the rows for those nodes."""
+        nodes = self.trees.climbed(self.trees.leaves(queries), self.sizes)
+        used, codes = np.unique(nodes, return_inverse=True)
+        layout = codes.ravel(), np.arange(len(queries) + 1) * len(self.shares)
+        shares = scipy.sparse.csr_array(
+            (np.tile(self.shares, len(queries)), *layout), (len(queries), len(used))
+        )
+        return shares, self.trees.members(used)
+
+    def weights(self, queries: Array, training: Block) -> Array:
+        shares, members = self._factors(queries)
+        return (shares @ members).toarray()
+
+    def averages(self, queries: Array) -> Array:
+        averages = np.empty((len(queries), self.points.shape[1]))
+        for part in chunks(len(queries), len(self.shares) * averages.shape[1], 2**22):
+            shares, members = self._factors(queries[part])
+            averages[part] = shares @ (members @ self.points)
+        return averages

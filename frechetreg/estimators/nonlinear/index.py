@@ -1,0 +1,271 @@
+"""Single- and multi-index models: a smooth function of a few linear combinations of the predictors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import Block
+from frechetreg.estimators.nonlinear.directions import NOISE_FLOOR, DenoisedRule, Directions
+from frechetreg.estimators.nonlinear.index_findings import IndexFindings
+from frechetreg.estimators.nonlinear.kernel import SharedScales
+from frechetreg.estimators.nonlinear.ridge import Basis, Moments, RidgePath, Smoother
+from frechetreg.estimators.nonlinear.task import Nonlinear, Task
+from frechetreg.estimators.shrinkage.rule import Standardised
+from frechetreg.exceptions import InputError, check_count
+from frechetreg.fitting.estimator import Tuned, is_cv
+
+MAX_INDICES, MAX_TARGETS, MAX_ROWS = 3, 4, 20_000
+MIN_ROWS = 10
+STEPS = 20
+#: An average keeps an index model whose log error is within this of the kernel fit's.
+MARGIN = 0.15
+#: The link's length scale, for one index of unit variance; and its landmarks for each index.
+LENGTH, LANDMARKS = 2.0, 24
+#: Landmarks are chosen among this many rows, at which the first gradients are taken too.
+CANDIDATES = 200
+
+
+@dataclass(frozen=True)
+class Index(Nonlinear):
+    """Kernel ridge on `n_indices` combinations of the predictors; by default up to 3, as the data support."""
+
+    n_indices: int | str = "cv"
+
+    def __post_init__(self) -> None:
+        if not is_cv(self.n_indices):
+            check_count("n_indices", self.n_indices, 1)
+
+    def learn(self, task: Task) -> Tuned:
+        if len(task) < MIN_ROWS:
+            raise InputError(f"An index model needs {MIN_ROWS} rows. Use fit('spectral') for {len(task)}.")
+        return Candidates(task, SharedScales(task).directions, self.n_indices).best()
+
+
+class Candidates:
+    """Index models with one index, two and so on, for as long as a further one passes Schwarz's criterion."""
+
+    def __init__(self, task: Task, pilot: Directions, n_indices: int | str = "cv") -> None:
+        self.task, self.search, self.searched = task, Search.of(task, pilot), is_cv(n_indices)
+        self.starts = self.search.starts(pilot)
+        predictors, rank = self.starts.shape
+        first = 1 if self.searched else int(n_indices)
+        if first > rank:
+            raise InputError(f"n_indices is {first}, but the predictors span only {rank}. Ask for fewer.")
+        self.links = {first: self.search.descend(self.starts[:, :first])}
+        for count in range(2, min(MAX_INDICES, rank) + 1) if self.searched else ():
+            link = self.search.descend(self.starts[:, :count])
+            if link.deviance + predictors * np.log(len(self.search.rows)) > self.links[count - 1].deviance:
+                break
+            self.links[count] = link
+
+    @property
+    def rival_kernel(self) -> bool:
+        """Does the largest come near the kernel fit, at least on the rows that its directions came from?"""
+        return bool(np.log(self.links[max(self.links)].noise / self.search.kernel_noise).mean() < MARGIN)
+
+    def best(self) -> Tuned:
+        residuals = np.array([self._held_out(count) for count in self.links])
+        table = pd.DataFrame({"n_indices": list(self.links), "cv_error": self.task.error(residuals)})
+        place = table["cv_error"].argmin()
+        count = list(self.links)[place]
+        rule = IndexRule(self.task, self.links[count])
+        rule.residuals = residuals[place]
+        return Tuned(rule, table if self.searched else None, n_indices=count)
+
+    def _held_out(self, count: int) -> Array:
+        """The scored rows' residuals, with directions and link both learned again in each fold."""
+        task, search, scored = self.task, self.search, self.task.scored[0]
+        residuals = task.scores[scored]
+        for train, places in task.scored_pairs():
+            link = search.among(np.isin(search.rows, train)).descend(self.starts[:, :count], rough=True)
+            residuals[places] -= link.fits(task.scores[link.search.rows], task.training.exog[scored[places]])
+        return residuals
+
+
+@dataclass(frozen=True)
+class Search:
+    """The rows on which directions are learned.
+
+    Attributes
+    ----------
+    rows, shares : (n,) their positions, in random order, and their weights
+    exog : (n, m) the predictors less their `mean`, times `inverse_sd`
+    rotation, targets : (s, t) and (n, t), a kernel fit's most predictable directions of the response
+    kernel_noise : (t,) that fit's held-out errors in them
+    """
+
+    rows: Array
+    shares: Array
+    mean: Array
+    inverse_sd: Array
+    exog: Array
+    rotation: Array
+    targets: Array
+    kernel_noise: Array
+
+    @classmethod
+    def of(cls, task: Task, pilot: Directions) -> "Search":
+        rows, weights = task.thinned(MAX_ROWS, task.generator.permutation(len(task)))
+        scaled = Standardised.of(Block(task.training.exog[rows], task.scores[rows, :1], weights))
+        chosen = np.argsort(~pilot.retained, kind="stable")[: np.clip(pilot.retained.sum(), 1, MAX_TARGETS)]
+        exog, rotation = scaled.exog / scaled.roots, pilot.rotation[:, chosen]
+        shares, targets = weights / len(rows), task.scores[rows] @ rotation
+        noise = _floored(pilot.shares @ np.square(pilot.residuals[pilot.best][:, chosen]))
+        return cls(rows, shares, scaled.mean, scaled.inverse_sd, exog, rotation, targets, noise)
+
+    def among(self, kept: Array) -> "Search":
+        shares = self.shares[kept] / self.shares[kept].sum()
+        return replace(
+            self, rows=self.rows[kept], shares=shares, exog=self.exog[kept], targets=self.targets[kept]
+        )
+
+    @cached_property
+    def covariance(self) -> Array:
+        return self.exog.T * self.shares @ self.exog
+
+    def starts(self, pilot: Directions) -> Array:
+        """(m, rank) eigenvectors of the outer product of the kernel fit's gradients (Xia and others 2002)."""
+        smoother, path = pilot.smoother, pilot.smoother.path
+        stretched = smoother.embed(pilot.task.training.exog[self.rows])
+        slopes = path.gains(smoother.penalties)[pilot.best, :, None] * path.cross @ self.rotation
+        dual = smoother.basis.dual(path.axes @ slopes / np.sqrt(self.kernel_noise))
+        gradients = np.vstack(list(smoother.basis.gradients(stretched[:CANDIDATES], dual)))
+        variances, axes = np.linalg.eigh(self.covariance)
+        kept = variances > 1e-9 * variances[-1]
+        whitening = axes[:, kept] / np.sqrt(variances[kept])
+        # The kernel's features are warped, so each gradient is carried to the nearest linear index.
+        carried = gradients @ (stretched.T * self.shares @ self.exog @ whitening)
+        return whitening @ np.linalg.eigh(carried.T @ carried)[1][:, ::-1]
+
+    def descend(self, directions: Array, rough: bool = False) -> "Link":
+        """Gauss–Newton steps with the link profiled out (Kaufman 1975), each halved until it helps."""
+        link = Link(self, directions)
+        for _ in range(STEPS):
+            trials = (Link(self, link.directions + link.step / 2**halvings) for halvings in range(3))
+            better = next((trial for trial in trials if trial.deviance < link.deviance), link)
+            link, gain = better, link.deviance - better.deviance
+            if gain < link.directions.size * (0.2 if rough else 0.02):
+                break
+        return link
+
+
+def _floored(noise: Array) -> Array:
+    return noise + NOISE_FLOOR * noise.sum() + 1e-14
+
+
+class Link:
+    """The targets smoothed on given indices, with penalties by generalised cross-validation.
+
+    The deviance includes a uniform prior on the directions of the standardised predictors, which steadies
+    them where predictors are collinear or many.
+    """
+
+    def __init__(self, search: Search, directions: Array) -> None:
+        variances, axes = np.linalg.eigh(directions.T @ search.covariance @ directions)
+        self.search, self.directions = search, directions @ (axes / np.sqrt(variances)) @ axes.T
+        (predictors, count), rows = directions.shape, len(search.exog)
+        self.length = LENGTH * count**0.5
+        self.indices = search.exog @ self.directions / self.length
+        self.basis = Basis.among(self.indices[:CANDIDATES], 1.0, 1e-7, LANDMARKS * count)
+        self.features = self.basis(self.indices)
+        self.path = path = RidgePath(Moments.of(self.features, search.targets, search.shares))
+        self.gains, noise = self._tuned(search.targets, path.cross)
+        self.noise = _floored(noise)
+        lengths = self.directions.T @ self.directions
+        self.deviance = rows * np.log(self.noise).sum() + predictors * np.linalg.slogdet(lengths)[1]
+        self.precision = predictors / rows * np.linalg.inv(lengths)
+
+    def _tuned(self, targets: Array, cross: Array) -> tuple[Array, Array]:
+        """Each target's (r, s) gains on the components, and its error. The 1.4 is Kim and Gu's (2004)."""
+        shares, gains = self.search.shares, self.path.gains(self.path.penalties(len(targets)))
+        kept = gains * self.path.variances
+        squares = shares @ np.square(targets - shares @ targets) - gains * (2 - kept) @ cross**2
+        slack = np.maximum(1 - (1 + 1.4 * kept.sum(axis=1)) / len(targets), 1e-3)
+        errors = np.maximum(squares, 1e-14) / slack[:, None] ** 2
+        return gains[errors.argmin(axis=0)].T, errors.min(axis=0)
+
+    @property
+    def projection(self) -> "Projection":
+        return Projection(self.search.mean, self.search.inverse_sd[:, None] * self.directions / self.length)
+
+    def fits(self, targets: Array, exog: Array) -> Array:
+        """(k, s) of any targets, at new predictors."""
+        cross = self.path.components(self.features).T * self.search.shares @ targets
+        components = self.path.components(self.basis(self.projection(exog)))
+        return self.search.shares @ targets + components @ (self._tuned(targets, cross)[0] * cross)
+
+    @cached_property
+    def gradients(self) -> Array:
+        """(s, n, d) of the link, in the indices."""
+        dual = self.basis.dual(self.path.axes @ (self.gains * self.path.cross))
+        return self.basis.gradients(self.indices, dual) / self.length
+
+    @cached_property
+    def linearised(self) -> tuple[Array, Array, Array]:
+        """(s, n) residuals, the fits' (s, n, m·d) derivatives in the directions, and the normal matrix.
+
+        Each row is multiplied by the root of its share, and each target divided by that of its noise.
+        """
+        search, path = self.search, self.path
+        components, slopes = path.components(self.features), self.gains * path.cross
+        scales = np.sqrt(search.shares / self.noise[:, None])
+        residuals = (search.targets - path.level - components @ slopes).T * scales
+        jacobian = (search.exog[:, :, None] * self.gradients[:, :, None]).reshape(*scales.shape, -1)
+        for own, gains, scale in zip(jacobian, self.gains.T, scales, strict=True):
+            own -= search.shares @ own + components @ (gains[:, None] * (components.T * search.shares @ own))
+            own *= scale[:, None]
+        flat = jacobian.reshape(residuals.size, -1)
+        normal = flat.T @ flat + np.kron(np.eye(len(search.mean)), self.precision)
+        # Steps among the indices themselves change nothing, so they are held at 0.
+        among = np.kron(search.covariance @ self.directions, np.eye(len(self.precision)))
+        return residuals, jacobian, normal + 1e3 * np.trace(normal) * among @ among.T
+
+    @cached_property
+    def step(self) -> Array:
+        residuals, jacobian, normal = self.linearised
+        gradient = np.tensordot(residuals, jacobian, 2) - (self.directions @ self.precision).ravel()
+        return np.linalg.solve(normal, gradient).reshape(self.directions.shape)
+
+
+@dataclass(frozen=True)
+class Projection:
+    mean: Array
+    directions: Array
+
+    def __call__(self, exog: Array) -> Array:
+        return (exog - self.mean) @ self.directions
+
+
+class IndexRule(DenoisedRule):
+    """The link on the learned indices.
+
+    Attributes
+    ----------
+    directions : (m, d) of unit length, in the predictors' units. The indices are uncorrelated, and the one
+        along which the fit is steepest comes first
+    rows, moves : the rows of the search, and the (rows, m) influence of each on the first direction
+    """
+
+    findings = IndexFindings
+
+    def __init__(self, task: Task, link: Link) -> None:
+        search, (predictors, count) = link.search, link.directions.shape
+        super().__init__(Directions(task, Smoother(task, link.projection, link.basis, task.scores)), {})
+        self.df += (predictors - count) * count / len(link.noise)
+        slopes = link.gradients.reshape(-1, count)
+        standardised = link.directions @ np.linalg.eigh(slopes.T @ slopes)[1][:, ::-1]
+        standardised *= np.sign(standardised[np.abs(standardised).argmax(axis=0), range(count)])
+        directions = search.inverse_sd[:, None] * standardised
+        self.directions, self.rows = directions / np.linalg.norm(directions, axis=0), search.rows
+        if count == 1:
+            residuals, jacobian, normal = link.linearised
+            scores = np.einsum("sn,snp->pn", residuals, jacobian) * np.sign(
+                np.vdot(standardised, link.directions)
+            )
+            moves = np.linalg.solve(normal, scores).T * search.inverse_sd / np.linalg.norm(directions)
+            # As in HC3, residuals are divided by 1 − leverage; here its mean.
+            slack = max(1 - (self.df + predictors) / len(moves), 0.1)
+            self.moves = (moves - moves @ self.directions @ self.directions.T) / slack

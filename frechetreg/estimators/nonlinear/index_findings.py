@@ -1,0 +1,99 @@
+"""What an index model reports: its directions, and intervals for a single one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array
+from frechetreg.core.rows import Block
+from frechetreg.exceptions import UnavailableError
+from frechetreg.fitting.rule import Findings
+from frechetreg.fitting.sample import Sample
+from frechetreg.fitting.scores import Scores
+from frechetreg.inference.influence import Estimates
+from frechetreg.inference.sandwich import Errors, Sandwich
+
+MAX_TERMS = 16
+
+
+@dataclass(frozen=True)
+class Direction(Estimates):
+    """One estimate of `width` numbers, from the rows' (n, width) influences on it."""
+
+    sample: Sample
+    moves: Array
+    width: int
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, part: Any) -> Self:
+        return self
+
+    def scores_of(self, block: Block) -> Scores:
+        return replace(Scores.of(self.moves[None]), clusters=block.clusters)
+
+    def resampled(self, counts: Array) -> tuple[Array, Array]:
+        return ((counts - 1) @ self.moves)[None], np.ones((1, len(counts)), dtype=bool)
+
+
+class IndexFindings(Findings):
+    """The attributes of an index model's results."""
+
+    title = "Index Fréchet Regression Results"
+
+    def _by_column(self, values: Array, columns: list[str]) -> pd.DataFrame:
+        return pd.DataFrame(values, self.results.fit.sample.names, columns, copy=True)
+
+    def _labelled(self, values: Array, columns: list[str]) -> Any:
+        return values.copy() if self.results.data.index is None else self._by_column(values, columns)
+
+    @property
+    def _names(self) -> list[str]:
+        return [f"index {number + 1}" for number in range(self.rule.directions.shape[1])]
+
+    @property
+    def directions(self) -> Any:
+        """(m, d) columns of unit length, in the predictors' units. Of several, only the span counts."""
+        return self._labelled(self.rule.directions, self._names)
+
+    @cached_property
+    def _errors(self) -> Errors:
+        if len(self._names) > 1:
+            raise UnavailableError(
+                "Several indices settle only a span, so their directions have no errors. Use n_indices=1."
+            )
+        sample = self.results.fit.sample
+        moves = np.zeros((len(sample), len(self.rule.directions)))
+        moves[self.rule.rows] = self.rule.moves
+        sandwich = Sandwich(self.results.covariance, lambda: self.rule.unmeasured_reason)
+        return sandwich.errors(Direction(sample, moves, moves.shape[1]))
+
+    @property
+    def bse(self) -> Any:
+        """(m,) standard errors of a single direction, of the fit's covariance type."""
+        return self.results.by_column(self._errors.se[0], "bse")
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """(m, 2) pointwise intervals for a single direction."""
+        half_width = (self._errors.critical(alpha) * self._errors.se).T
+        return self._labelled(self.rule.directions + half_width * [-1, 1], ["lower", "upper"])
+
+    def summary_facts(self) -> dict[str, Any]:
+        return {"Indices": len(self._names)}
+
+    def summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
+        table = self._by_column(self.rule.directions, self._names)
+        sizes = np.linalg.norm(self.rule.directions, axis=1) * self.results.fit.sample.block.exog.std(axis=0)
+        if len(self._names) == 1:
+            table["std err"] = self._errors.se[0]
+            table[[f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]] = np.asarray(self.conf_int(alpha))
+        some = f" (the {MAX_TERMS} strongest of {len(table):,} predictors)" * (len(table) > MAX_TERMS)
+        return {f"Directions{some}": table.iloc[np.sort(np.argsort(-sizes)[:MAX_TERMS])]}
+
+    def summary_notes(self) -> Iterator[str]:
+        yield "A direction has unit length, in the predictors' units."

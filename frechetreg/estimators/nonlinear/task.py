@@ -1,0 +1,137 @@
+"""What the nonlinear estimators share: the scores that they learn, and the rows that judge them."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from frechetreg.core.arrays import Array, seeded
+from frechetreg.core.folds import Folds
+from frechetreg.estimators.nonlinear.features import Features
+from frechetreg.estimators.shrinkage.estimators import PCR
+from frechetreg.fitting.cross_validation import MAX_SCORED_ROWS
+from frechetreg.fitting.estimator import Estimator, Tuned
+from frechetreg.fitting.rule import WeightRule
+from frechetreg.fitting.sample import Sample
+
+MAX_SCORES = 48
+FOLDS = 5
+
+
+class Task:
+    """A sample made ready for learning.
+
+    Attributes
+    ----------
+    shares : (n,) case weights that sum to 1
+    centre, scores, loadings : the coordinates are nearly centre + scores @ loadings. The (n, s) scores are
+        their principal components, with variances that sum to 1
+    """
+
+    def __init__(self, sample: Sample, folds: Folds) -> None:
+        from sklearn.utils.extmath import randomized_svd
+
+        self.sample, self.training, self.generator = sample, sample.training, seeded(folds.seed)
+        self.folds = replace(folds, cv=FOLDS) if folds.cv is None else folds
+        self.shares = self.training.raw_weights / self.training.raw_weights.sum()
+        self.features = Features(self.training.exog, self.shares, sample.terms)
+        self.learnable = bool(len(self.features.owners)) and sample.varies
+        if not self.learnable:
+            return
+        points, roots = self.training.points, np.sqrt(self.shares)[:, None]
+        self.centre = points[0] + self.shares @ (points - points[0])
+        centred = roots * (points - self.centre)
+        size = np.linalg.norm(centred)
+        centred /= size
+        left, sds, right = randomized_svd(
+            centred, min(MAX_SCORES, *centred.shape), n_iter=1, transpose=False, random_state=0
+        )
+        kept = sds > 1e-4
+        self.scores, self.loadings = left[:, kept] * sds[kept] / roots, size * right[kept]
+        self.variance = float(size**2)
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    @property
+    def independent(self) -> bool:
+        """Whether one row can be held out alone."""
+        return self.folds.labels is None and not self.folds.gap and not self.folds.listed
+
+    @cached_property
+    def groups(self) -> Array | None:
+        return None if self.folds.labels is None else pd.factorize(self.folds.groups)[0]
+
+    def thinned(self, count: int, rows: Array | None = None) -> tuple[Array, Array]:
+        """At most `count` of the rows, and weights of mean 1 with which they stand for all.
+
+        This is priority sampling (Duffield, Lund and Thorup 2007). It also thins out rows of little weight,
+        so that they don't count as observations.
+        """
+        rows = np.arange(len(self)) if rows is None else rows
+        shares = self.shares[rows]
+        priorities, bar = shares / (1 - self.generator.random(len(rows))), shares.mean() / 4
+        if len(rows) > count:
+            bar = max(bar, np.partition(priorities, -count)[-count])
+        kept = priorities >= bar
+        weights = np.maximum(shares[kept], bar)
+        return rows[kept], weights / weights.mean()
+
+    @cached_property
+    def pairs(self) -> list[tuple[Array, Array]]:
+        return list(self.folds)
+
+    @cached_property
+    def scored(self) -> tuple[Array, Array]:
+        """The rows on whose held-out fits all choices are made, and their shares."""
+        rows, weights = self.thinned(MAX_SCORED_ROWS, np.unique(np.hstack([test for _, test in self.pairs])))
+        return rows, weights / weights.sum()
+
+    def scored_pairs(self) -> list[tuple[Array, Array]]:
+        """For each fold, the rows to train on, and which of the scored rows it holds out."""
+        found = [(train, np.flatnonzero(np.isin(self.scored[0], test))) for train, test in self.pairs]
+        return [(train, places) for train, places in found if len(places)]
+
+    def error(self, residuals: Array) -> Array:
+        """Mean squared size of the scored rows' (..., rows, s) residuals, in the coordinates' units."""
+        unscored = 1 - self.shares @ np.square(self.scores).sum(axis=1)
+        return self.variance * (np.square(residuals).sum(axis=-1) @ self.scored[1] + max(unscored, 0))
+
+
+def best_shares(residuals: Array, weights: Array) -> Array:
+    """(k,) shares of at least 0, summing to 1, that give (k, rows, s) residuals the least squared average."""
+    columns = (residuals * np.sqrt(weights)[:, None]).reshape(len(residuals), -1).T
+    columns /= np.linalg.norm(columns, axis=0).min() + 1e-12
+    # Any solution of this problem is a multiple of the constrained one.
+    system = np.vstack([np.linalg.qr(columns, mode="r"), np.ones(len(residuals))])
+    shares = scipy.optimize.nnls(system, np.eye(len(system))[-1])[0]
+    return shares / shares.sum()
+
+
+class NonlinearRule(WeightRule):
+    """A rule that was learned from a `Task`.
+
+    Attributes
+    ----------
+    residuals : (rows, s) the scored rows' scores, less fits that were made without them
+    """
+
+    limits = (
+        "A nonlinear fit has no coefficients, standard errors or tests. Use prediction_radius() for its "
+        "prediction regions, importance() for its terms, or fit('global') for inference."
+    )
+    cheap, ignores_responses, tuning_overfits = True, False, True
+    residuals: Array
+
+
+class Nonlinear(Estimator):
+    def fit(self, sample: Sample, folds: Folds) -> Tuned:
+        task = Task(sample, folds)
+        return self.learn(task) if task.learnable else Tuned(PCR(0).fit(sample, folds).rule)
+
+    @abstractmethod
+    def learn(self, task: Task) -> Tuned:
+        """As `fit`, where both the responses and some predictor vary."""
