@@ -127,3 +127,16 @@ def test_error_bounds():
 def test_bad_arguments_are_named(rng, call, message):
     with pytest.raises(fr.FrechetError, match=message):
         call(fr.FrechetOLS(*sparse(rng)[::-1]))
+
+
+@pytest.mark.parametrize("hidden", [0, 1000])
+def test_ending_the_search_early_keeps_the_best_budget(rng, monkeypatch, hidden):
+    x, y = sparse(rng, 150, 14)
+    # A signal in the difference of two near copies appears only at large budgets.
+    x[:, -1] = x[:, -2] + 0.002 * x[:, -1]
+    model = fr.FrechetOLS(y + hidden * (x[:, -1:] - x[:, -2:-1]), x)
+    whole = model.fit_regularized("friso", cv=3)
+    monkeypatch.setattr("frechetreg.estimators.friso.estimator.MANY_TERMS", 4)
+    early = model.fit_regularized("friso", cv=3)
+    assert early.budget == whole.budget
+    assert whole.budget > 1e5 if hidden else len(early.cv_curve) < len(whole.cv_curve)

@@ -11,6 +11,7 @@ from frechetreg.core.folds import Folds
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.friso.objective import Objective, Projection
 from frechetreg.estimators.friso.solver import MAX_BUDGET, Solution, follow_path
+from frechetreg.estimators.shrinkage.candidates import FoldErrors, Penalties
 from frechetreg.estimators.shrinkage.estimators import held_out_errors, tuned
 from frechetreg.estimators.shrinkage.findings import MAX_TERMS, ShrinkageFindings
 from frechetreg.estimators.shrinkage.rule import SpectralRule, Standardised
@@ -21,6 +22,8 @@ from frechetreg.fitting.sample import Sample, Term
 BUDGETS = np.append(0, 2.0 ** np.arange(-6, np.log2(MAX_BUDGET)))
 #: With each allowance this many times the inverse of the weakest component's variance, nothing is shrunk.
 BUDGET_MARGIN = 200
+#: Once more terms than this are selected, the search ends this many budgets after the best.
+MANY_TERMS, PATIENCE = 50, 2
 #: Enough to rank budgets, or to tell which terms are in.
 ROUGH_TOL = 1e-5
 
@@ -121,6 +124,26 @@ class Budgets:
         return np.array([squared_norms(fitted - points).sum() for fitted in fits])
 
 
+def _searched(terms: Sequence[Sequence[int]], block: Block, folds: Folds) -> tuple[Budgets, FoldErrors]:
+    """Budgets that select many terms are costly, so they are scored only while they might win."""
+    objective = Objective(Standardised.of(block), terms)
+    strengths = objective.components.strengths
+    budgets = BUDGETS[BUDGET_MARGIN * len(strengths) / strengths.min(initial=1) ** 2 >= BUDGETS]
+    count, limit = len(budgets), np.inf
+    if len(terms) > MANY_TERMS:
+        sizes = (np.count_nonzero(one.allowances) for one in follow_path(objective, budgets, ROUGH_TOL))
+        count = next((at + 1 for at, size in enumerate(sizes) if size > MANY_TERMS), count)
+        # The path ends at least squares. If that does better, the error falls again somewhere on the way.
+        (limit,) = held_out_errors(Penalties(np.zeros(1)), block, folds).mean
+    while True:
+        candidates = Budgets(terms, budgets[:count])
+        errors = held_out_errors(candidates, block, folds)
+        rises = count - 1 - errors.mean.argmin()
+        if count >= len(budgets) or (rises >= PATIENCE and errors.mean.min() <= limit):
+            return candidates, errors
+        count += PATIENCE
+
+
 @dataclass(frozen=True)
 class Friso(Estimator):
     """Ridge with a penalty for each term, the inverse of its allowance. The allowances sum to `budget`."""
@@ -130,10 +153,7 @@ class Friso(Estimator):
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
         selector, block = Selector.of(sample), sample.training
         if is_cv(self.budget):
-            strengths = Standardised.of(block).components.strengths
-            most = BUDGET_MARGIN * len(strengths) / strengths.min(initial=1) ** 2
-            candidates = Budgets(selector.terms, BUDGETS[most >= BUDGETS])
-            errors = held_out_errors(candidates, block, folds)
+            candidates, errors = _searched(selector.terms, block, folds)
             rule = Budget(selector, candidates.budgets[errors.mean.argmin()]).learn(block)
             found = tuned(rule, candidates, errors, errors.best())
         else:

@@ -16,6 +16,22 @@ Projection = Callable[[Array], Array]
 NUDGE = 1e-6
 
 
+class Remainder:
+    """(I + Z Zᵀ)⁻¹ for (s, k) columns Z, applied through the k × k system of Woodbury's identity."""
+
+    def __init__(self, columns: Array) -> None:
+        self.columns = columns
+        self.root = lapack.dpotrf(columns.T @ columns + np.eye(columns.shape[1]))[0]
+
+    def slopes(self, values: Array) -> Array:
+        """(k, ·) of the ridge regression of these values on Z."""
+        products = self.columns.T @ values
+        return lapack.dpotrs(self.root, products)[0] if products.size else products
+
+    def __call__(self, values: Array) -> Array:
+        return values - self.columns @ self.slopes(values)
+
+
 @dataclass(frozen=True)
 class Trial:
     """The objective at one set of allowances.
@@ -23,15 +39,15 @@ class Trial:
     Attributes
     ----------
     allowances, gradient : (terms,)
-    remainder : (s, s) I less the hat matrix, on the predictors' components
-    leftover : (s, s) the cross-covariance that the fit leaves, times its transpose
-    pull : (s, s) half the objective's gradient in the fit, times that transpose
+    remainder : I less the hat matrix, on the predictors' components
+    leftover : (s, q) the cross-covariance that the fit leaves
+    pull : (s, q) half the objective's gradient in the fit
     """
 
     allowances: Array
     value: float
     gradient: Array
-    remainder: Array
+    remainder: Remainder
     leftover: Array
     pull: Array
 
@@ -61,8 +77,8 @@ class Objective:
                 self._whitenings.append((columns, whitening))
         #: Terms that vary.
         self.usable = self._by_term(squared_norms(self.design.T)) > 0
-        self._identity = np.eye(len(self.design))
-        self._unreachable = max(self.total - np.trace(self.components.signal), 0)
+        self.cross = self.components.cross if project else self.components.narrow_cross
+        self._unreachable = max(self.total - np.vdot(self.cross, self.cross), 0)
 
     def _by_term(self, values: Array) -> Array:
         return np.bincount(self.term_of, values, len(self.terms))
@@ -71,40 +87,38 @@ class Objective:
         """(..., m) each term's allowance split among its columns."""
         return (allowances / np.bincount(self.term_of))[..., self.term_of]
 
-    def _remainder(self, allowances: Array) -> Array:
-        if not len(self.design):
-            return self._identity
-        system = self.design * allowances[self.term_of] @ self.design.T + self._identity
-        return lapack.dposv(system, self._identity)[1]
+    def _remainder(self, allowances: Array) -> Remainder:
+        each = allowances[self.term_of]
+        return Remainder(self.design[:, each > 0] * np.sqrt(each[each > 0]))
 
     def transfer(self, allowances: Array) -> Array:
         """(m, s) as in `SpectralRule`."""
-        transfer = (self.design * allowances[self.term_of]).T @ self._remainder(allowances)
+        used, transfer = allowances[self.term_of] > 0, np.zeros(self.design.T.shape)
+        transfer[used] = self._remainder(allowances).slopes(np.eye(len(self.design)))
+        transfer[used] *= np.sqrt(allowances[self.term_of][used, None])
         for columns, whitening in self._whitenings:
             transfer[columns] = whitening @ transfer[columns]
         return transfer
 
     def at(self, allowances: Array) -> Trial:
         remainder = self._remainder(allowances)
-        leftover = remainder @ self.components.signal @ remainder
+        leftover = remainder(self.cross)
         if self.project is None:
-            value, pull = self._unreachable + leftover.trace(), -leftover
+            value, pull = self._unreachable + np.vdot(leftover, leftover), -leftover
         else:
-            left = remainder @ self.components.cross
-            value, gradient = self._projected(self.project, self.components.cross - left)
-            pull = gradient @ left.T
-        gradient = 2 * self._by_term(np.vecdot(self.design.T, (remainder @ pull @ self.design).T))
+            value, pull = self._projected(self.project, self.cross - leftover)
+        factors = [self.design.T, remainder(pull), leftover.T]
+        gradient = 2 * self._by_term(np.vecdot(np.linalg.multi_dot(factors), self.design.T))
         return Trial(allowances, float(value), gradient, remainder, leftover, pull)
 
     def hessian(self, trial: Trial, chosen: Array) -> Array:
         """Among the terms at these positions. It takes the projection to have no curvature of its own."""
-        members = self.term_of[:, None] == chosen
-        columns = members.any(axis=1)
-        design, members = self.design[:, columns], 1.0 * members[columns]
-        left = trial.remainder @ design
-        mixed = left.T @ trial.pull @ design
-        pairs = (left.T @ left) * (design.T @ trial.leftover @ design) - (left.T @ design) * (mixed + mixed.T)
-        return 2 * members.T @ pairs @ members
+        terms, columns = np.nonzero(chosen[:, None] == self.term_of)
+        design, firsts = self.design[:, columns], np.searchsorted(terms, np.arange(len(chosen)))
+        left, along = trial.remainder(design), design.T @ trial.leftover
+        mixed = left.T @ trial.pull @ along.T
+        pairs = (left.T @ left) * (along @ along.T) - (left.T @ design) * (mixed + mixed.T)
+        return 2 * np.add.reduceat(np.add.reduceat(pairs, firsts), firsts, axis=1)
 
     @cached_property
     def _rows(self) -> Block:
@@ -125,6 +139,6 @@ class Objective:
             # A projection's derivative is symmetric, so one nudge along the residual gives the gradient.
             residuals *= NUDGE
             residuals += anchors
-            return value, block.weighted(block.exog).T @ (fitted - project(residuals)) / NUDGE
+            return value, block.exog.T @ block.weighted(fitted - project(residuals)) / NUDGE
 
         return self._rows.reduce(sums)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from frechetreg.core.arrays import Array
 from frechetreg.estimators.friso.objective import Objective, Trial
@@ -15,8 +16,10 @@ MAX_BUDGET = 1e9
 #: The objective is not convex, so every path starts where it nearly is, and grows by at most this factor.
 FIRST_BUDGET = 0.5
 MAX_GROWTH = 2.0
+#: This many terms can enter in a step, or a quarter of those that are in.
 MAX_ENTERING = 8
 MAX_HALVINGS = 12
+LEAST_CURVATURE = 1e-10
 #: While each step's gain is below this share of the last one's, a step of small gain needs no check.
 FAST_CONTRACTION, SMALL_GAIN = 1e-4, 1e-7
 
@@ -83,7 +86,7 @@ def _newton_step(objective: Objective, trial: Trial) -> Array:
     selected = allowances > 0
     level = gradient @ allowances / allowances.sum()
     entering = np.flatnonzero(~selected & objective.usable & (gradient < level))
-    selected[entering[gradient[entering].argsort()[:MAX_ENTERING]]] = True
+    selected[entering[gradient[entering].argsort()[: max(MAX_ENTERING, selected.sum() // 4)]]] = True
     chosen, step = np.flatnonzero(selected), np.zeros(len(allowances))
     hessian = objective.hessian(trial, chosen)
     curvatures = np.abs(hessian.diagonal())
@@ -93,12 +96,14 @@ def _newton_step(objective: Objective, trial: Trial) -> Array:
     # In units that give each term a curvature of 1, the budget is the plane normal · x = height.
     units = 1 / np.sqrt(np.maximum(curvatures, 1e-30 * curvatures.max()))
     normal, start = units / np.sqrt(units @ units), allowances[chosen] / units
-    height, across = normal @ start, normal[:, None] * normal
-    within = (np.eye(len(chosen)) - across) * units
-    values, vectors = np.linalg.eigh(within @ hessian @ within.T + across)
-    roots = np.sqrt(np.maximum(np.abs(values), 1e-10))
-    factor, slope = (vectors * roots).T, within @ (gradient[chosen] - level) @ vectors / roots
-    point = start - vectors @ (slope / roots)
+    height, scaled = normal @ start, units[:, None] * hessian * units
+    # The model within that plane, with a curvature of 1 across it.
+    pulled = scaled @ normal
+    pulled -= (normal @ pulled + 1) / 2 * normal
+    factor, inverse = _convex_root(scaled - np.outer(pulled, normal) - np.outer(normal, pulled))
+    slope = units * (gradient[chosen] - level)
+    slope = (slope - normal @ slope * normal) @ inverse
+    point = start - inverse @ slope
     if point.min() < 0:
         # Least squares on a simplex is non-negative least squares with one more row, then rescaled.
         system = factor - (factor @ start - slope)[:, None] * (normal / height)
@@ -108,3 +113,13 @@ def _newton_step(objective: Objective, trial: Trial) -> Array:
     point *= units
     step[chosen] = point * (allowances.sum() / point.sum()) - allowances[chosen]
     return step
+
+
+def _convex_root(hessian: Array) -> tuple[Array, Array]:
+    """R and its inverse, where RᵀR is the Hessian with every eigenvalue made positive."""
+    root, failed = lapack.dpotrf(hessian)
+    if not failed and np.square(inverse := lapack.dtrtri(root)[0]).sum() < 1 / LEAST_CURVATURE:
+        return root, inverse
+    values, vectors = np.linalg.eigh(hessian)
+    roots = np.sqrt(np.maximum(np.abs(values), LEAST_CURVATURE))
+    return (vectors * roots).T, vectors / roots

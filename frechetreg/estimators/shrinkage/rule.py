@@ -159,9 +159,9 @@ class Components:
         return (self.axes * self.strengths).T
 
     @cached_property
-    def signal(self) -> Array:
-        """(s, s) cross · crossᵀ, which is small however long the response."""
-        return self.cross @ self.cross.T
+    def narrow_cross(self) -> Array:
+        """`cross` with the response turned so that at most s of its coordinates are left."""
+        return self.cross if self.cross.shape[1] <= len(self.cross) else np.linalg.qr(self.cross.T, "r").T
 
     def standardised(self, exog: Array) -> Array:
         return (exog - self.mean) * self.inverse_sd

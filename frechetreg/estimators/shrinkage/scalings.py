@@ -114,10 +114,7 @@ def pilot_penalty(rows: Standardised) -> float:
 def _importances(components: Components, penalty: float) -> Array:
     """(3, m) for each predictor: how little of it is noise, how well it alone predicts, its pilot slope."""
     axes, strengths, variances = components.axes, components.strengths, components.strengths**2
-    varies, squares, cross = components.inverse_sd > 0, axes**2, components.cross
-    if cross.shape[1] > len(cross):  # Only its rows' inner products matter.
-        values, _, vectors = strongest(components.signal, len(cross))
-        cross = vectors * np.sqrt(values)
+    varies, squares, cross = components.inverse_sd > 0, axes**2, components.narrow_cross
     noise = squares @ (variances / (1 + (variances / NOISE_VARIANCE) ** 2))
     alone = squared_norms(axes @ (strengths[:, None] * cross))
     ridge = squared_norms(axes @ ((strengths / (variances + penalty))[:, None] * cross))
