@@ -8,6 +8,7 @@ formula. Each call gets a fresh `model` and `results`, whose making isn't counte
 
 import argparse
 import cProfile
+import gc
 import os
 import pstats
 import signal
@@ -194,6 +195,7 @@ def interrupt(*_):
 def seconds(call, names, limit, profile=False):
     """Infinite past the limit, and NaN where the call is refused."""
     profiler, start = cProfile.Profile(time.thread_time), time.thread_time()
+    gc.disable()  # as timeit does, so that no call pays for another's garbage
     signal.setitimer(signal.ITIMER_PROF, limit)
     try:
         profiler.runcall(eval, call, names) if profile else eval(call, names)
@@ -204,6 +206,7 @@ def seconds(call, names, limit, profile=False):
         return np.nan
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+        gc.enable()
         plt.close("all")
         if profile:
             pstats.Stats(profiler).strip_dirs().sort_stats("cumulative").print_stats(25)

@@ -104,12 +104,12 @@ class Objective:
         remainder = self._remainder(allowances)
         leftover = remainder(self.cross)
         if self.project is None:
-            value, pull = self._unreachable + np.vdot(leftover, leftover), -leftover
+            value, pull = float(self._unreachable + np.vdot(leftover, leftover)), -leftover
         else:
             value, pull = self._projected(self.project, self.cross - leftover)
         factors = [self.design.T, remainder(pull), leftover.T]
         gradient = 2 * self._by_term(np.vecdot(np.linalg.multi_dot(factors), self.design.T))
-        return Trial(allowances, float(value), gradient, remainder, leftover, pull)
+        return Trial(allowances, value, gradient, remainder, leftover, pull)
 
     def hessian(self, trial: Trial, chosen: Array) -> Array:
         """Among the terms at these positions. It takes the projection to have no curvature of its own."""

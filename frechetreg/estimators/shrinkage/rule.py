@@ -161,7 +161,9 @@ class Components:
     @cached_property
     def narrow_cross(self) -> Array:
         """`cross` with the response turned so that at most s of its coordinates are left."""
-        return self.cross if self.cross.shape[1] <= len(self.cross) else np.linalg.qr(self.cross.T, "r").T
+        if self.cross.shape[1] <= len(self.cross):
+            return self.cross
+        return np.transpose(np.linalg.qr(self.cross.T, "r"))
 
     def standardised(self, exog: Array) -> Array:
         return (exog - self.mean) * self.inverse_sd
