@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +15,8 @@ Array = NDArray[Any]
 Item = TypeVar("Item")
 
 CHUNK_CELLS = 2**20
+#: Few enough array cells that a computation's intermediate results stay in the processor's cache.
+CACHE_CELLS = 2**15
 MAX_RESULT_BYTES = 2**31
 
 
@@ -22,6 +24,17 @@ def chunks(count: int, cells_each: int, budget: int = CHUNK_CELLS) -> list[slice
     """Slices that cover `count` items, each holding about `budget` array cells or one item."""
     step = max(1, budget // max(1, cells_each))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def in_blocks(function: Callable[[slice], Array], shape: Sequence[int]) -> Array:
+    """`function` of runs of the rows of an array of this shape, stacked. Its workings then stay small."""
+    first, *others = chunks(shape[0], math.prod(shape[1:]), CACHE_CELLS) or [slice(0)]
+    start = function(first)
+    whole = np.empty((shape[0], *start.shape[1:]), start.dtype)
+    whole[first] = start
+    for rows in others:
+        whole[rows] = function(rows)
+    return whole
 
 
 def progress(steps: Sequence[Item], description: str) -> Iterable[Item]:

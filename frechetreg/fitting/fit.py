@@ -67,6 +67,10 @@ class Fit(Generic[Rule]):
             means = Means(*(values[repeats.ravel()] for values in vars(means).values()))
         return sample.record(means)
 
+    def weighted_points(self, functionals: Array, training: Block) -> tuple[Array, Array]:
+        """The objects that these estimates are means of, and their (k, ·) weights."""
+        return self.sample.block.points, self.rule.functional_weights(functionals, training)
+
     def try_solver(self) -> None:
         """Try the user's solver settings at one row, so that those that stop it short warn at once."""
         sample = self.sample

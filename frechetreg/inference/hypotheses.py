@@ -1,7 +1,7 @@
 """Global, term and nested-model tests in any space."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,9 @@ from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.sample import Term
 from frechetreg.inference.covariance import Covariance
+from frechetreg.inference.geodesic import geodesic_residuals
 from frechetreg.inference.resampling import N_RESAMPLES
+from frechetreg.inference.rsquared import ResidualSquares, residual_squares
 from frechetreg.inference.significance import Significance
 
 
@@ -60,7 +62,7 @@ class TermTests:
 
     def __init__(self, fit: Fit[GlobalRule], covariance: Covariance) -> None:
         self.fit, self.covariance = fit, covariance
-        self._restricted_tests: dict[frozenset[int], Significance] = {}
+        self._restricted_rules: dict[frozenset[int], GlobalRule] = {}
 
     @cached_property
     def on_coordinates(self) -> Significance:
@@ -93,9 +95,20 @@ class TermTests:
                 sample.block.points, rule.functional_weights(span.T, sample.block)
             )
         if span.shape[1] < rule.design.rank - 1:
-            return self._restricted(hypothesis.given).rule.explained(span)
-        fit = self.fit if rule is self.fit.rule else Fit(sample, rule)
-        return max(sample.total_squares[0] - fit.residual_squares, 0.0)
+            known = self._restricted_rules.get(frozenset(hypothesis.given))
+            return (known or self._restricted(hypothesis.given).rule).explained(span)
+        return max(sample.total_squares[0] - self.residual_squares.value, 0.0)
+
+    @cached_property
+    def residual_squares(self) -> ResidualSquares:
+        """Of the global fit."""
+        rule = self.fit.rule.least_squares
+        return residual_squares(self.fit if rule is self.fit.rule else Fit(self.fit.sample, rule))
+
+    def estimated(self, hypothesis: Hypothesis) -> bool:
+        """Whether the statistic comes from a sample of the fits. The p-value never does."""
+        whole = self.curved and self.df(hypothesis) == self.fit.rule.design.rank - 1
+        return whole and self.residual_squares.solves > 0
 
     def pvalues(
         self,
@@ -115,17 +128,7 @@ class TermTests:
         return np.array([on(self._restricted(one.given), [one])[0] for one in hypotheses])
 
     def _restricted(self, given: list[int]) -> Significance:
-        """Tests on the residuals of the fit to some columns, carried to the Fréchet mean."""
-        key = frozenset(given)
-        if key not in self._restricted_tests:
-            sample = self.fit.sample
-            space, block = sample.space, sample.block
-            if given:
-                fewer = replace(sample, rows=replace(block, exog=block.exog[:, sorted(key)]))
-                fitted = Fit(fewer, GlobalRule.learn(fewer.coordinates)).training_anchors
-                residuals = space.log(fitted, block.points[:, None])[:, 0]
-                rows = block.with_points(space.transport(fitted, sample.mean_anchor[0], residuals))
-            else:
-                rows = block.with_points(space.log(sample.mean_anchor, block.points[None])[0])
-            self._restricted_tests[key] = Significance.of(GlobalRule.learn(rows), rows, self.covariance)
-        return self._restricted_tests[key]
+        """Tests on the residuals of the geodesic fit to some columns, carried to the Fréchet mean."""
+        rows = self.fit.sample.block.with_points(geodesic_residuals(self.fit.sample, sorted(given)))
+        rule = self._restricted_rules[frozenset(given)] = GlobalRule.learn(rows)
+        return Significance.of(rule, rows, self.covariance)

@@ -7,7 +7,8 @@ from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
-from frechetreg.core.arrays import Array
+from frechetreg.core.arrays import Array, in_blocks
+from frechetreg.core.entries import Entries
 from frechetreg.core.rows import Block, add
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.sample import Sample
@@ -49,6 +50,10 @@ class Estimates(ABC):
     def resampled(self, counts: Array) -> tuple[Array, Array]:
         """(k, b, D) departures from the estimates for (b, n) row counts, and (k, b) which exist."""
 
+    def of_entries(self, entries: Entries) -> "Estimates":
+        """Some of each estimate's numbers."""
+        return Mapped(self, entries.of, len(entries.names))
+
     def scores(self) -> Scores:
         """The influence of all rows."""
         return self.scores_of(self.sample.coordinates.whole("This covariance, band or region"))
@@ -75,6 +80,7 @@ class Fits(Estimates):
     anchors : (k, P) the fits, or for coefficients their values
     view : the units of the influence
     fixed_weights : whether to leave out the noise in the weights
+    covectors : (s, D) the only combinations of the entries that are wanted, or None for all entries
     """
 
     fit: Fit[Any]
@@ -82,6 +88,7 @@ class Fits(Estimates):
     anchors: Array
     view: View = "entries"
     fixed_weights: bool = False
+    covectors: Array | None = None
 
     def __post_init__(self) -> None:
         rule, space = self.fit.rule, self.fit.sample.space
@@ -105,6 +112,12 @@ class Fits(Estimates):
         """Other estimates of a linear rule in a flat space."""
         return replace(self, functionals=functionals, anchors=self.fit.rule.evaluate(functionals))
 
+    def of_entries(self, entries: Entries) -> Self:
+        needed, among = entries.compact()
+        covectors = np.zeros((len(entries.names), len(self.sample.space.entry_names())))
+        covectors[:, needed] = among.of(np.eye(len(needed))).T
+        return replace(self, covectors=covectors)
+
     @property
     def event_sizes(self) -> Array | float:  # type: ignore[override]
         sizes = self.sample.event_sizes
@@ -113,26 +126,35 @@ class Fits(Estimates):
     def in_view(self, tangents: Array) -> Array:
         space = self.sample.space
         if self.view == "entries":
-            return space.differential(self.anchors, tangents)
+            changes = space.differential(self.anchors, tangents)
+            return changes if self.covectors is None else changes @ self.covectors.T
         scale = space.coordinate_scale() if self.view == "coefficients" else 1.0
         return tangents if np.all(scale == 1) else tangents / scale
 
     def scores_of(self, block: Block) -> Scores:
         rule, space = self.fit.rule, self.sample.space
         if self.streams:
-            scores = (rule.fixed_influences if self.fixed_weights else rule.flat_influences)(
-                self.functionals, block
-            )
+            influences = rule.fixed_influences if self.fixed_weights else rule.flat_influences
+            scores = influences(self.functionals, block)
+            return replace(scores, vectors=self.in_view(scores.vectors), clusters=block.clusters)
+        points, weights = self.fit.weighted_points(self.functionals, block)
+        scores = self._on_gradient(block, points, weights)
+        problem = self.anchors, points, weights, scores.vectors
+        if self.covectors is None:
+            vectors = self.in_view(space.solve_hessian(*problem))
         else:
-            points, weights = self.sample.block.points, rule.functional_weights(self.functionals, block)
-            tangents = space.log(self.anchors, points[None])
-            scores = rule.influences(self.functionals, block, tangents)
-            if self.fixed_weights:
-                scores = scores.with_product(weights[:, :, None] * tangents, scores.hat)
-            scores = replace(
-                scores, vectors=space.solve_hessian(self.anchors, points, weights, scores.vectors)
-            )
-        return replace(scores, vectors=self.in_view(scores.vectors), clusters=block.clusters)
+            vectors = space.entry_changes(*problem, self.covectors)
+        return replace(scores, vectors=vectors, clusters=block.clusters)
+
+    def _on_gradient(self, block: Block, points: Array, weights: Array) -> Scores:
+        """Each row's influence on the weighted sum of the tangents from a fit to the points."""
+        space, shape = self.sample.space, (len(points), self.anchors.size)
+        tangents = in_blocks(lambda rows: space.log(self.anchors, points[None, rows]).swapaxes(0, 1), shape)
+        tangents = tangents.swapaxes(0, 1)
+        scores = self.fit.rule.influences(self.functionals, block, tangents)
+        return (
+            scores.with_product(weights[:, :, None] * tangents, scores.hat) if self.fixed_weights else scores
+        )
 
     def resampled_means(self, counts: Array) -> tuple[Means, Array]:
         """The b × k refits, replicate by replicate, and (b, k) which are determined."""

@@ -34,7 +34,8 @@ def rank_pvalues(tests: Significance, directions: int) -> Array:
     def rotated(residuals: Array) -> Array:
         whitened = whiten(residuals)
         along = whitened @ right[:count].T
-        return np.concatenate([along, whitened - along @ right[:count]], axis=-1)
+        whitened -= along @ right[:count]
+        return np.concatenate([along, whitened], axis=-1)
 
     span = np.vstack([np.zeros(len(left)), np.linalg.qr(left, mode="complete")[0]])
     effects = Mapped(tests.estimates(span), rotated, count + len(sds))

@@ -29,14 +29,13 @@ from frechetreg.results.held_out import HeldOut
 from frechetreg.results.plots import Plots
 from frechetreg.results.prediction import Prediction
 from frechetreg.results.residuals import residual_frame
+from frechetreg.results.rsquared import rsquared_lines
 from frechetreg.results.typical import typical_rows
 from frechetreg.spaces import Space
 
 if TYPE_CHECKING:
     from frechetreg.report.page import Summary
 
-#: In a curved space R² and each term test cost about n² × entries. Past this, a summary leaves them out.
-MAX_CURVED_WORK = 4e7
 #: Beyond this condition number, moving one predictor of a shrunken fit alone leaves the data far behind.
 HIGH_CONDITION = 30
 #: What `FrechetResults` adds. Other results say why they lack it.
@@ -385,11 +384,9 @@ class Results(Effects, HeldOut, Plots):
     def _rankings(self) -> dict[bool, Array]:
         return {}
 
-    def affordable(self, fits: int = 1) -> bool:
-        """Can this many sets of fitted values be had in seconds?"""
-        pairs = self.nobs**2
-        solved = self.space.flat or fits * pairs * len(self.space.entry_names()) <= MAX_CURVED_WORK
-        return solved and (self.fit.rule.cheap or pairs <= MAX_PAIRS)
+    def affordable(self) -> bool:
+        """Can R² be had, or in a curved space estimated, in seconds?"""
+        return (self.fit.rule.cheap and self.space.numeric) or self.nobs**2 <= MAX_PAIRS
 
     def overview(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
         """For any summary: facts about the model, measures of fit, and notes."""
@@ -402,17 +399,14 @@ class Results(Effects, HeldOut, Plots):
             "Df Model, Residuals": f"{self.df_model:.{effective:d}f}, {self.df_resid:.{effective:d}f}",
         }
         model |= {"Covariance Type": self.covariance.describe()} if self.has_errors else {}
-        fit = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj} if self.affordable() else {}
+        fit, remarks = rsquared_lines(self)
         fit["Fréchet variance"] = self.frechet_variance
-        notes = [self.space.describe(), *data.notes]
+        notes = [self.space.describe(), *data.notes, *remarks]
         if data.n_dropped:
             unit = "row" if data.groups is None else "group"
             count = f"1 {unit} was" if data.n_dropped == 1 else f"{data.n_dropped:,} {unit}s were"
             notes.append(f"{count} dropped for missing values or zero weight.")
         notes += ["Some fits did not converge. Raise maxiter."] * (not self.converged)
-        notes += ["R-squared takes n² steps here, so it is left out. Ask for .rsquared."] * (
-            not self.affordable()
-        )
         notes += ["Degrees of freedom are effective ones, from the trace of the smoother."] * effective
         chosen = ", ".join(
             f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in self.tuning.items()

@@ -241,6 +241,7 @@ class FrechetResults(Results):
         if np.isnan(pvalue):
             raise UnavailableError(self.sandwich.why_unmeasured())
         method = f"{options[0]}, {self.covariance.assumption(options[0])}"
+        method += "; statistic estimated" * tests.estimated(hypothesis)
         return HypothesisTest(tests.statistic(hypothesis), pvalue, df, null, method)
 
     def global_test(
@@ -268,16 +269,18 @@ class FrechetResults(Results):
         """
         terms, tests = self.data.predictors.terms, self.tests
         hypotheses = [Hypothesis.type_two(term, terms) for term in terms]
+        pvalues = tests.pvalues(hypotheses, method, n_resamples, seed)
         table = pd.DataFrame(
             {
                 "df": np.array([tests.df(hypothesis) for hypothesis in hypotheses], dtype=int),
                 "statistic": np.array([tests.statistic(hypothesis) for hypothesis in hypotheses]),
-                "pvalue": tests.pvalues(hypotheses, method, n_resamples, seed),
+                "pvalue": pvalues,
             },
             index=[term.name for term in terms],
         )
         table["rsquared"] = table["statistic"] / (self._total_squares or np.inf)
         table.attrs["null"] = "the term adds nothing to the others, interactions that contain it aside"
+        table.attrs["estimated"] = any(map(tests.estimated, hypotheses))
         return table
 
     @property

@@ -30,11 +30,10 @@ _COVARIANCES = {
 class LinearFindings(Findings):
     @cached_property
     def _tests(self) -> list[tuple[Hypothesis, float]]:
-        """The global test, and those of the first terms if they take only seconds, with their p-values."""
+        """The global test, and those of the first terms, with their p-values."""
         results, terms = self.results, self.results.data.predictors.terms
-        shown = terms[:MAX_TERMS] if results.affordable(1 + min(len(terms), MAX_TERMS)) else []
         hypotheses = [Hypothesis(list(range(len(results.data.predictors.names))), [])]
-        hypotheses += [Hypothesis.type_two(term, terms) for term in shown]
+        hypotheses += [Hypothesis.type_two(term, terms) for term in terms[:MAX_TERMS]]
         return (
             list(zip(hypotheses, results.tests.pvalues(hypotheses), strict=True)) if results.df_model else []
         )
@@ -43,8 +42,14 @@ class LinearFindings(Findings):
         if not self._tests:
             return {}
         (everything, pvalue), results = self._tests[0], self.results
-        facts = {"Global test statistic": results.tests.statistic(everything)} if results.affordable() else {}
-        return facts | {"Global test p-value": pvalue, "Cond. No. (scaled)": results.condition_number}
+        statistic = results.tests.statistic(everything)
+        return {
+            "Global test statistic": f"{statistic:.4g} (est.)"
+            if results.tests.estimated(everything)
+            else statistic,
+            "Global test p-value": pvalue,
+            "Cond. No. (scaled)": results.condition_number,
+        }
 
     def summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
         results, terms = self.results, self.results.data.predictors.terms
@@ -89,8 +94,6 @@ class LinearFindings(Findings):
             errors += " A test statistic is the sum of squares that its terms explain"
             errors += ": a term's, of residuals carried to the Fréchet mean." if results.tests.curved else "."
         yield errors.strip()
-        if len(self._tests) == 1:
-            yield "Term tests cost n² in this space, so ask for anova() when you need them."
         if len(results.tests.on_coordinates.untestable):
             yield results.sandwich.why_unmeasured()
         names, inflation = np.array(results.data.predictors.names), np.nan_to_num(design.variance_inflation())

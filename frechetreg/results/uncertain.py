@@ -10,7 +10,7 @@ import pandas as pd
 from frechetreg.core.arrays import Array
 from frechetreg.core.entries import Entries
 from frechetreg.exceptions import UnavailableError, warn
-from frechetreg.inference.influence import Estimates, Mapped
+from frechetreg.inference.influence import Estimates
 from frechetreg.inference.sandwich import Errors, Sandwich
 from frechetreg.inputs.queries import Queries
 from frechetreg.results.functionals import Functionals
@@ -112,9 +112,9 @@ class Uncertain:
 
     def errors_of(self, entries: Entries) -> Array:
         """(k, s) standard errors of some entries."""
-        if entries.exact or not len(self.entries):
+        if (entries.exact and self._space.flat) or not len(self.entries):
             return self.entry_errors[:, entries.nearest]
-        return self._sandwich.errors(Mapped(self._estimates, entries.of, len(entries.names))).se * self._scale
+        return self._sandwich.errors(self._estimates.of_entries(entries)).se * self._scale
 
     def _table(
         self, responses: Any, estimates: Array, errors: Any, alpha: float, centres: Array

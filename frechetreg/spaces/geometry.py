@@ -125,6 +125,13 @@ class Geometry(ABC):
         A `linear` space keeps a leading axis of length 1.
         """
 
+    def entry_changes(
+        self, anchors: Array, points: Array, weights: Array, tangents: Array, covectors: Array
+    ) -> Array:
+        """(k, m, s) the `differential` of `solve_hessian`, in (s, D) combinations of the entries alone."""
+        solved = self.solve_hessian(anchors, points, weights, tangents)
+        return self.differential(anchors, solved) @ covectors.T
+
     @abstractmethod
     def transport(self, anchors: Array, target: Array, tangents: Array) -> Array:
         """(n, dim) tangents, one at each of n anchors, carried along geodesics to the (P,) target."""

@@ -161,6 +161,7 @@ class Product(Space):
     log = by_part("log", POINTS, POINTS)
     solve_hessian = by_part("solve_hessian", POINTS, POINTS, WHOLE, TANGENTS)
     differential = by_part("differential", POINTS, TANGENTS)
+    entry_changes = by_part("entry_changes", POINTS, POINTS, WHOLE, TANGENTS, ENTRIES, join=sum)
     transport = by_part("transport", POINTS, POINTS, TANGENTS)
     unwrapped = by_part("unwrapped", ENTRIES, ENTRIES)
     event_sizes = by_part("event_sizes", POINTS, POINTS)

@@ -1,10 +1,11 @@
 """Positive definite matrices, with the metric that no linear change of variables alters."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.arrays import CACHE_CELLS, Array, chunks, in_blocks, squared_norms
 from frechetreg.spaces.matrices.algebra import (
     as_matrices,
     as_rows,
@@ -20,15 +21,18 @@ from frechetreg.spaces.matrices.pairs import (
     DENSE_SIDE,
     ExcessCurvature,
     congruent,
+    hessian,
+    over_points,
     pack,
     pairs,
     singular_pairs,
+    solve_curved,
     summed_products,
     unpack,
 )
 from frechetreg.spaces.matrices.spd import SPD
 from frechetreg.spaces.solvers.manifold import RESTARTS, Manifold
-from frechetreg.spaces.solvers.newton import EPSILON, Expansion, FrechetFunction, Minima, solve_definite
+from frechetreg.spaces.solvers.newton import EPSILON, Expansion, FrechetFunction, Minima, curves_less
 
 #: States stay within this factor of the data's standard deviations, so nothing overflows.
 REACH = 1e30
@@ -56,25 +60,40 @@ class AffineInvariant(SPD, Manifold):
         return "Entries are matrix cells, fitted in the affine-invariant metric, which has no coefficients."
 
     def coordinates(self, points: Array) -> Array:
-        return as_rows(matrix_log(as_matrices(points), _factors(points)))
+        def logs(rows: slice) -> Array:
+            return as_rows(matrix_log(as_matrices(points[rows]), _factors(points[rows])))
+
+        return in_blocks(logs, points.shape)
 
     def objective(self, points: Array) -> FrechetFunction:
         return _Whitening(as_matrices(points))
 
     def squared_distance(self, a: Array, b: Array) -> Array:
-        return squared_norms(_spectra(_whiteners(a), _factors(b)[:, None])[1][:, 0])
+        def squares(rows: slice) -> Array:
+            return squared_norms(_spectra(_whiteners(a[rows]), _factors(b[rows])[:, None])[1][:, 0])
+
+        return in_blocks(squares, a.shape)
 
     def exp(self, anchors: Array, tangents: Array) -> Array:
         factors = _factors(anchors)[:, None]
         return as_rows(symmetrised(factors @ matrix_function(unpack(tangents), np.exp) @ factors.mT))
 
     def log(self, anchors: Array, points: Array) -> Array:
-        vectors, logs = _spectra(_whiteners(anchors), _factors(points))
-        return pack((vectors * logs[..., None, :]) @ vectors.mT)
+        return _packed(*_spectra(_whiteners(anchors), _factors(points)))
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
-        excess = _excess_curvature(*_spectra(_whiteners(anchors), _factors(points)[None]), weights).matrix()
-        return solve_definite(excess + np.eye(excess.shape[-1]), tangents)
+        whiteners = _whiteners(anchors)
+
+        def excess(rows: slice) -> ExcessCurvature:
+            return _excess_curvature(*_spectra(whiteners, _factors(points[rows])[None]), weights[:, rows])
+
+        return solve_curved(excess, (len(anchors), *as_matrices(points).shape), tangents)
+
+    def entry_changes(
+        self, anchors: Array, points: Array, weights: Array, tangents: Array, covectors: Array
+    ) -> Array:
+        gradients = congruent(pack(as_matrices(covectors))[None], _factors(anchors).mT)
+        return tangents @ self.solve_hessian(anchors, points, weights, gradients).mT
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
         return as_rows(unpack(congruent(tangents, _factors(anchors))))
@@ -98,6 +117,10 @@ def _spectra(whiteners: Array, factors: Array) -> tuple[Array, Array]:
     return vectors, 2 * np.log(np.maximum(values, 1e-150))
 
 
+def _packed(vectors: Array, logs: Array) -> Array:
+    return pack((vectors * logs[..., None, :]) @ vectors.mT)
+
+
 def _excess_curvature(vectors: Array, logs: Array, weights: Array) -> ExcessCurvature:
     """Each point curves the objective by x coth x, where 2x is a gap between its log eigenvalues."""
     a, b = pairs(logs.shape[-1])
@@ -110,64 +133,78 @@ def _excess_curvature(vectors: Array, logs: Array, weights: Array) -> ExcessCurv
 class _Whitening(FrechetFunction):
     """A state is a matrix G that whitens the candidate mean, in variables that whiten the data's average."""
 
+    trusts_start = True
+
     def __init__(self, matrices: Array) -> None:
-        factors = np.linalg.cholesky(matrices)
+        self.factors = np.linalg.cholesky(matrices)[None]
         # Matrices of equal determinant, so that the largest does not decide the average's shape.
-        log_sizes = 2 * np.log(diagonals(factors)).mean(axis=1)
+        log_sizes = 2 * np.log(diagonals(self.factors[0])).mean(axis=1)
         shares = np.exp(log_sizes.mean() - log_sizes) / len(matrices)
         self.base = np.linalg.cholesky(as_matrices(shares @ as_rows(matrices)))
-        self.factors = (np.linalg.inv(self.base) @ factors)[None]
+        self.blocks, whitener = chunks(len(matrices), self.base.size, CACHE_CELLS), np.linalg.inv(self.base)
+        for rows in self.blocks:
+            self.factors[0, rows] = whitener @ self.factors[0, rows]
         self.identity = np.eye(len(self.base))[None]
         self.log_sizes, self.cells = log_sizes - 2 * np.log(self.base.diagonal()).mean(), matrices.size
 
     @cached_property
     def _logs(self) -> Array:
-        vectors, logs = _spectra(self.identity, self.factors)
-        return pack((vectors * logs[..., None, :]) @ vectors.mT)[0]
+        """(n, dim). They only give starts, so large ones are kept in single precision."""
+
+        def logs(rows: slice) -> Array:
+            packed = _packed(*_spectra(self.identity, self.factors[:, rows]))[0]
+            return packed.astype(np.float32) if len(self.base) > DENSE_SIDE else packed
+
+        return in_blocks(logs, self.factors.shape[1:])
+
+    def _averages(self, weights: Array) -> Array:
+        return (weights.astype(self._logs.dtype) @ self._logs).astype(float)
 
     def start(self, weights: Array) -> Array:
         if len(weights) == 1 and weights.min() >= 0:
             # A plain mean is near the average of the shapes, and its determinant is known.
-            shapes = self.factors * np.sqrt(weights * np.exp(-self.log_sizes))[..., None, None]
-            values, vectors = np.linalg.eigh(summed_products(shapes, shapes))
+            roots = np.sqrt(weights * np.exp(-self.log_sizes))[..., None, None]
+            shapes = (self.factors[:, rows] * roots[:, rows] for rows in self.blocks)
+            values, vectors = np.linalg.eigh(sum(summed_products(some, some) for some in shapes))
             logs = np.log(np.maximum(values, EPSILON * values[0, -1]))
             logs += weights @ self.log_sizes - logs.mean()
             return np.exp(logs / -2)[:, :, None] * vectors.mT
-        return self.move(self.identity, weights @ self._logs)
+        return self.move(self.identity, self._averages(weights))
 
     def restarts(self, states: Array, weights: Array) -> Array:
         """Averages of the logs with the weights shaken about, and the mirror image of each."""
         k, d = states.shape[:2]
         shakes = np.random.default_rng(0).normal(size=(RESTARTS, weights.shape[1]))
-        here = weights @ self._logs
-        moves = (shakes * np.sqrt(np.abs(weights))[:, None]) @ self._logs
+        here = self._averages(weights)
+        moves = self._averages(shakes * np.sqrt(np.abs(weights))[:, None])
         moves -= (shakes @ np.sqrt(np.abs(weights)).T).T[..., None] * here[:, None]
         starts = here[:, None] + np.concatenate([moves, -moves], axis=1)
         return self.move(self.identity, starts.reshape(-1, here.shape[1])).reshape(k, -1, d, d)
 
     def expand(self, states: Array, weights: Array) -> Expansion:
-        vectors, logs = _spectra(states, self.factors)
-        excess, squares = _excess_curvature(vectors, logs, weights), squared_norms(logs)
-        # Small eigenvalues lose digits to the square root of the condition number.
-        lost = 1e3 + np.exp(np.minimum(np.ptp(logs, axis=-1) / 2, 30))
-        noise = 100 * EPSILON * np.vecdot(np.abs(weights), (1 + np.sqrt(squares)) * lost + squares)
-        descent = pack(summed_products(vectors * (logs * weights[..., None])[..., None, :], vectors))
+        def terms(rows: slice) -> tuple[Any, ...]:
+            (vectors, logs), own = _spectra(states, self.factors[:, rows]), weights[:, rows]
+            excess, squares = _excess_curvature(vectors, logs, own), squared_norms(logs)
+            # Small eigenvalues lose digits to the square root of the condition number.
+            lost = 1e3 + np.exp(np.minimum(np.ptp(logs, axis=-1) / 2, 30))
+            return (
+                np.vecdot(own, squares) / 2,
+                100 * EPSILON * np.vecdot(np.abs(own), (1 + np.sqrt(squares)) * lost + squares),
+                summed_products(vectors * (logs * own[..., None])[..., None, :], vectors),
+                -excess.c.min(axis=2, initial=0).sum(axis=1),
+                [excess.compact()],
+            )
+
+        value, noise, pull, removable, parts = over_points(terms, (len(states), *self.factors.shape[1:]))
+        descent, curvature = pack(pull), hessian(parts)
 
         def doubtful() -> Array:
-            # Positive weights curve the objective by at least 1: only negative ones can undo that.
-            return excess.c.min(axis=2, initial=0).sum(axis=1) < -0.5
+            # Positive weights curve the objective by at least 1: only negative ones can undo that. In
+            # simulations, other minima appear only where under a fifth of what they can remove is left.
+            risky = removable > 0.5
+            return risky & curves_less(curvature, removable / 4, descent.shape[1]) if risky.any() else risky
 
-        value = np.vecdot(weights, squares) / 2
-        if states.shape[1] <= DENSE_SIDE:
-            return Expansion(value, noise, descent, excess.matrix() + np.eye(descent.shape[1]), doubtful)
-        # Single precision halves the cost of products, and only the gradient decides where a solve ends.
-        single = vectors.astype(np.float32)
-        rough = ExcessCurvature(single, single, excess.c.astype(np.float32), skew=False)
-
-        def times(tangents: Array) -> Array:
-            return tangents + pack(rough.times(unpack(tangents).astype(np.float32)))
-
-        return Expansion(value, noise, descent, times, doubtful)
+        return Expansion(value, noise, descent, curvature, doubtful)
 
     def allowed(self, states: Array, steps: Array, sizes: Array) -> Array:
         return 1 / np.maximum(sizes / 5, 1)

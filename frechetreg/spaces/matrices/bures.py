@@ -15,11 +15,11 @@ from frechetreg.spaces.matrices.algebra import (
 )
 from frechetreg.spaces.matrices.covariance_bias import unbiased_powers
 from frechetreg.spaces.matrices.eigen import resolved_eigen
-from frechetreg.spaces.matrices.pairs import congruent, pack, unpack
+from frechetreg.spaces.matrices.pairs import congruent, pack, solve_curved, unpack
 from frechetreg.spaces.matrices.procrustes import AlignedFactors, Frame, Procrustes, factorise
 from frechetreg.spaces.matrices.spd import SPD
 from frechetreg.spaces.solvers.manifold import Manifold
-from frechetreg.spaces.solvers.newton import FrechetFunction, solve_definite
+from frechetreg.spaces.solvers.newton import FrechetFunction
 
 
 class Bures(SPD, Manifold):
@@ -94,16 +94,31 @@ class Bures(SPD, Manifold):
 
     def solve_hessian(self, anchors: Array, points: Array, weights: Array, tangents: Array) -> Array:
         states, _ = _split(anchors)
-        basis, alignment = states[:, :-1], AlignedFactors(states, factorise(as_matrices(points))[None])
-        hessians = alignment.excess_curvature(weights).matrix(alignment.frame.stretch)
-        diagonals(hessians)[:] += 1
-        if alignment.frame.null.any():
+        basis, frame, matrices = states[:, :-1], Frame(states[:, -1]), as_matrices(points)
+
+        def aligned(rows: slice) -> AlignedFactors:
+            return AlignedFactors(states, factorise(matrices[rows])[None])
+
+        solved = solve_curved(
+            lambda rows: aligned(rows).excess_curvature(weights[:, rows]),
+            (len(anchors), *matrices.shape),
+            congruent(tangents, basis.mT),
+            frame.stretch,
+        )
+        if frame.null.any():
             # Where the steps within the anchor's rank do not balance, it lies on a kink.
-            steps = pack(alignment.logs() * ~alignment.frame.null[:, None])
+            steps = pack(aligned(slice(None)).logs() * ~frame.null[:, None])
             imbalance = squared_norms((weights[:, None] @ steps)[:, 0])
             size = np.vecdot(np.abs(weights), squared_norms(steps)) + 1e-10 * squared_norms(states[:, -1])
-            hessians[imbalance > 1e-10 * size] = np.nan
-        return congruent(solve_definite(hessians, congruent(tangents, basis.mT)), basis)
+            solved[imbalance > 1e-10 * size] = np.nan
+        return congruent(solved, basis)
+
+    def entry_changes(
+        self, anchors: Array, points: Array, weights: Array, tangents: Array, covectors: Array
+    ) -> Array:
+        # The differential is its own adjoint.
+        gradients = pack(as_matrices(self.differential(anchors, pack(as_matrices(covectors))[None])))
+        return tangents @ self.solve_hessian(anchors, points, weights, gradients).mT
 
     def differential(self, anchors: Array, tangents: Array) -> Array:
         states, shortfall = _split(anchors)

@@ -4,14 +4,18 @@ Arrays have shape (k, n, d, d). For small d they are laid out with n last in mem
 arithmetic step runs along the points.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, reduce
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, check_size, chunks
-from frechetreg.spaces.matrices.algebra import as_rows
+from frechetreg.core.arrays import CACHE_CELLS, Array, check_size, chunks
+from frechetreg.core.rows import add
+from frechetreg.spaces.matrices.algebra import as_rows, diagonals
+from frechetreg.spaces.solvers.newton import solve_by_products, solve_definite
 
 #: For each small side, the number of pairs from which rotating them all at once beats LAPACK.
 JACOBI_PAIRS = {1: 1, 2: 30, 3: 70, 4: 300}
@@ -57,6 +61,12 @@ def summed_products(left: Array, right: Array) -> Array:
     if left.strides[1] == left.itemsize:
         return (left.transpose(0, 3, 2, 1) @ right.transpose(0, 3, 1, 2)).sum(axis=1)
     return (left @ right.mT).sum(axis=1)
+
+
+def over_points(terms: Callable[[slice], Any], shape: tuple[int, ...]) -> Any:
+    """`terms` of blocks of the points, for arrays of shape (k, n, d, d), summed. Lists are joined."""
+    k, n, d, _ = shape
+    return reduce(add, map(terms, chunks(n, k * d * d, CACHE_CELLS) if d > DENSE_SIDE else [slice(None)]))
 
 
 def singular_pairs(left: Array, factors: Array) -> tuple[Array, Array, Array]:
@@ -168,24 +178,34 @@ class ExcessCurvature:
     c: Array
     skew: bool
 
-    @cached_property
-    def _square(self) -> Array:
+    def _square(self, c: Array) -> Array:
         """`c` as symmetric matrices with zero diagonals."""
-        (a, b), square = pairs(self.x.shape[-1]), np.zeros(self.x.shape, self.c.dtype)
-        square[..., a, b] = square[..., b, a] = self.c
+        places = np.zeros(self.x.shape[-2:], dtype=int)
+        places[pairs(len(places))] = np.arange(c.shape[-1])
+        square = c.take(places + places.T, axis=-1)
+        diagonals(square)[:] = 0
         return square
 
-    @cached_property
-    def _y_rows(self) -> Array:
-        return self.y.mT.reshape(len(self.y), -1, self.y.shape[-1])
+    def compact(self) -> Any:
+        """What `hessian` needs: for a small side itself, and otherwise the map on (k, d, d) matrices."""
+        k, _, d, _ = self.x.shape
+        if d <= DENSE_SIDE:
+            return self
+        skew, size = self.skew, np.abs(self.x).max() + 1e-300 if self.skew else 1
+        c = self.c * size**2
+        # Single precision halves the cost, and will do unless the objective is close to a kink.
+        dtype = np.float32 if np.abs(c).max() < 1e5 else np.float64
+        square, y = self._square(c.astype(dtype)), self.y.mT.astype(dtype, order="C")
+        x, y = (self.x / size).astype(dtype) if skew else y.mT, y.reshape(k, -1, d)
 
-    def times(self, matrices: Array) -> Array:
-        """The map applied to (k, d, d) matrices."""
-        inner = (self._y_rows @ matrices.mT).reshape(self.x.shape) @ self.x
-        if self.skew:
-            inner = inner - inner.mT
-        inner *= self._square
-        return (inner @ self.x.mT).reshape(self._y_rows.shape).mT @ self._y_rows
+        def times(matrices: Array) -> Array:
+            inner = (y @ matrices.mT.astype(dtype, order="C")).reshape(x.shape) @ x
+            if skew:
+                inner = inner - inner.mT
+            inner *= square
+            return (inner @ x.mT).reshape(y.shape).mT @ y
+
+        return times
 
     def matrix(self, stretch: Array | None = None) -> Array:
         """(k, dim, dim) the map in the coordinates of symmetric C, where E is (k, d, d) `stretch` ∘ C."""
@@ -216,9 +236,8 @@ class ExcessCurvature:
         check_size("The Hessian", (k, d**2, d**2), "Use a flat metric, such as 'log_euclidean' or 'power'.")
         whole = np.zeros((k, d, d, d, d))
         for points in chunks(n, k * d**3):
-            x, y, c = (
-                part[:, points].transpose(0, 2, 3, 1).copy() for part in (self.x, self.y, self._square)
-            )
+            parts = self.x[:, points], self.y[:, points], self._square(self.c[:, points])
+            x, y, c = (part.transpose(0, 2, 3, 1).copy() for part in parts)
             xx = x[:, :, None] * x[:, None]
             yy = y[:, :, None] * y[:, None] if self.skew else xx
             whole += _contract(xx, c, yy).transpose(0, 1, 3, 2, 4)
@@ -226,6 +245,32 @@ class ExcessCurvature:
                 xy = x[:, :, None] * y[:, None]
                 whole -= _contract(xy, c, xy).transpose(0, 1, 4, 3, 2)
         return whole.reshape(k, d * d, d * d)
+
+
+def hessian(parts: list[Any], diagonal: Any = 1.0, stretch: Array | None = None) -> Any:
+    """A diagonal plus the `compact` curvatures of blocks of points, as an `Expansion` takes it."""
+    if not callable(parts[0]):
+        matrices = parts[0].matrix(stretch)
+        diagonals(matrices)[:] += diagonal
+        return matrices
+
+    def times(tangents: Array) -> Array:
+        # Scaled, to stay within the range of single precision.
+        size, by = np.abs(tangents).max(axis=1, keepdims=True) + 1e-300, 1 if stretch is None else stretch
+        matrices = by * unpack(tangents / size)
+        return diagonal * tangents + size * pack(by * sum(part(matrices) for part in parts))
+
+    return times
+
+
+def solve_curved(
+    excess: Callable[[slice], ExcessCurvature], shape: tuple[int, ...], tangents: Array, stretch: Any = None
+) -> Array:
+    """H⁻¹ times (k, m, dim) tangents. Forming H costs n d⁵, and each solve without it about 20 n d³."""
+    if shape[-1] <= DENSE_SIDE or shape[-1] ** 2 < 20 * tangents.shape[1]:
+        return solve_definite(hessian([excess(slice(None))], stretch=stretch), tangents)
+    times = hessian(over_points(lambda rows: [excess(rows).compact()], shape), stretch=stretch)
+    return solve_by_products(times, np.broadcast_to(tangents, (shape[0], *tangents.shape[1:])))
 
 
 def _contract(first: Array, c: Array, second: Array) -> Array:

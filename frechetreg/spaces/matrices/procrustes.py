@@ -6,10 +6,11 @@ A step is a symmetric matrix C in that basis, and changes F by P (stretch ∘ C)
 
 import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, in_blocks, squared_norms
 from frechetreg.exceptions import UnavailableError
 from frechetreg.spaces.matrices.algebra import (
     SINGULAR,
@@ -24,8 +25,9 @@ from frechetreg.spaces.matrices.algebra import (
 )
 from frechetreg.spaces.matrices.eigen import eigen, is_graded
 from frechetreg.spaces.matrices.pairs import (
-    DENSE_SIDE,
     ExcessCurvature,
+    hessian,
+    over_points,
     pack,
     pairs,
     singular_pairs,
@@ -33,7 +35,7 @@ from frechetreg.spaces.matrices.pairs import (
     unpack,
     upper,
 )
-from frechetreg.spaces.solvers.newton import EPSILON, Expansion, FrechetFunction, Minima, minimise
+from frechetreg.spaces.solvers.newton import EPSILON, ROUGH, Expansion, FrechetFunction, Minima, minimise
 
 #: Iterations after which a solve is taken to be heading for a singular matrix.
 INTERIOR_ITERATIONS = 8
@@ -109,7 +111,7 @@ class Procrustes(FrechetFunction):
     among the matrices of that rank.
     """
 
-    barrier, barriers = 0.0, BARRIERS
+    barrier, barriers, trusts_start = 0.0, BARRIERS, True
 
     def __init__(self, matrices: Array) -> None:
         self.factors, self.traces = factorise(matrices)[None], diagonals(matrices).sum(axis=1)
@@ -127,9 +129,13 @@ class Procrustes(FrechetFunction):
     @cached_property
     def _maps(self) -> Array:
         """(n, d²) the linear maps that carry the data's average to each point."""
-        alignment = AlignedFactors(self._base, self.factors)
-        steps = alignment.logs()[0]
-        return as_rows((steps + steps.mT) / (2 * alignment.frame.unit) + np.eye(steps.shape[-1]))
+
+        def maps(rows: slice) -> Array:
+            alignment = AlignedFactors(self._base, self.factors[:, rows])
+            steps = alignment.logs()[0]
+            return as_rows((steps + steps.mT) / (2 * alignment.frame.unit) + np.eye(steps.shape[-1]))
+
+        return in_blocks(maps, self.matrices.shape)
 
     def _from_maps(self, maps: Array) -> Array:
         maps = matrix_function(as_matrices(maps), lambda values: np.where(values > 1e-6, values, 0.05))
@@ -161,17 +167,24 @@ class Procrustes(FrechetFunction):
         return starts
 
     def expand(self, states: Array, weights: Array) -> Expansion:
-        alignment = AlignedFactors(states, self.factors)
-        frame, excess = alignment.frame, alignment.excess_curvature(weights)
-        total, overlaps = squared_norms(frame.roots), alignment.values.sum(axis=-1)
-        value = total / 2 - np.vecdot(weights, overlaps)
-        noise = 200 * EPSILON * (total + np.vecdot(np.abs(weights), overlaps))
-        pull = (
-            summed_products(alignment.rotated * weights[..., None, None], alignment.vectors) * frame.stretch
-        )
+        frame, negative = Frame(states[:, -1]), np.maximum(-weights, 0)
+
+        def terms(rows: slice) -> tuple[Any, ...]:
+            alignment, own = AlignedFactors(states, self.factors[:, rows]), weights[:, rows]
+            rotated, vectors, overlaps = alignment.rotated, alignment.vectors, alignment.values.sum(axis=-1)
+            return (
+                np.vecdot(own, overlaps),
+                np.vecdot(np.abs(own), overlaps),
+                summed_products(rotated * own[..., None, None], vectors),
+                np.einsum("ki,kiab,kiab->ka", negative[:, rows], rotated, vectors) if negative.any() else 0,
+                [alignment.excess_curvature(own).compact()],
+            )
+
+        overlap, size, pull, pushes, parts = over_points(terms, (len(states), *self.factors.shape[1:]))
+        total, unit = squared_norms(frame.roots), upper(frame.unit)
+        value, noise, diagonal = total / 2 - overlap, 200 * EPSILON * (total + size), np.ones_like(unit)
+        pull *= frame.stretch
         diagonals(pull)[:] -= frame.roots
-        unit = upper(frame.unit)
-        diagonal = np.ones_like(unit)
         if self.barrier:
             strength = self.barrier * (np.abs(weights) @ self.traces)[:, None] / states.shape[-1]
             present, roots = frame.roots > 0, diagonals(frame.unit)
@@ -179,27 +192,16 @@ class Procrustes(FrechetFunction):
             diagonals(pull)[:] += present * strength / roots
             diagonal += strength / unit**2
 
-        def times(tangents: Array) -> Array:
-            return diagonal * tangents + pack(frame.stretch * excess.times(frame.stretch * unpack(tangents)))
-
         def doubtful() -> Array:
             # With positive weights the objective is convex in the matrix. Other minima appear when the
             # negative ones pull harder on some direction than all the weights do together.
-            if weights.min() >= 0:
-                return np.zeros(len(states), dtype=bool)
-            negative = np.maximum(-weights, 0)[..., None, None]
-            pulls = diagonals(summed_products(alignment.rotated * negative, alignment.vectors))
-            overpowered = ((pulls > frame.roots) & (frame.roots > 0)).any(axis=1)
+            overpowered = ((pushes > frame.roots) & (frame.roots > 0)).any(axis=1)
             # They also appear among the kinks, unless the only one is that of a single lost direction.
-            lost = (frame.roots == 0).sum(axis=1)
-            kinked = lost > (0 if self.singular else 1)
-            return overpowered | (kinked & negative.any(axis=(1, 2, 3)))
+            kinked = (frame.roots == 0).sum(axis=1) > (0 if self.singular else 1)
+            return overpowered | (kinked & negative.any(axis=1))
 
-        if states.shape[-1] > DENSE_SIDE:
-            return Expansion(value, noise, pack(pull), times, doubtful, unit, diagonal)
-        hessian = excess.matrix(frame.stretch)
-        diagonals(hessian)[:] += diagonal
-        return Expansion(value, noise, pack(pull), hessian, doubtful, unit)
+        curvature = hessian(parts, diagonal, frame.stretch)
+        return Expansion(value, noise, pack(pull), curvature, doubtful, unit, diagonal)
 
     def allowed(self, states: Array, steps: Array, sizes: Array) -> Array:
         """No direction shrinks below a tenth of its length, so the rank stays."""
@@ -250,6 +252,9 @@ class Procrustes(FrechetFunction):
             solution.put(rows, minimise(self, solution.states[rows], weights[rows], tol, min(maxiter, 25)))
             return solution
         path = self._follow_barrier(starts[rows], weights[rows], maxiter, to_the_end=False)
+        if tol >= ROUGH:
+            solution.put(rows, path)
+            return solution
         solution.n_iter[rows] += path.n_iter
         solution.put(rows, minimise(self, path.states, weights[rows], tol, min(maxiter, 12)))
         # Singular points leave kinks even within one rank. The barrier rounds those off too.

@@ -20,6 +20,8 @@ FLAT = 1e-7
 ROUNDING_STEP = 1e-6
 #: Minimisers further apart than this are different ones.
 DISTINCT = 1e-4
+#: A tolerance this loose asks only for roughly the minimum.
+ROUGH = 0.02
 #: Array cells in a chunk of queries: few enough to stay in the processor's cache.
 WORKING_CELLS = 2**17
 
@@ -85,6 +87,8 @@ class FrechetFunction(ABC):
 
     #: Array cells that one query needs.
     cells: int
+    #: Other minima are so rare, and so costly to look for, that a `ROUGH` solve doesn't.
+    trusts_start = False
 
     @abstractmethod
     def start(self, weights: Array) -> Array:
@@ -122,7 +126,7 @@ class FrechetFunction(ABC):
         """The best minima found: from one start, and from several where that leaves doubt."""
         solution = self.descend(self.start(weights), weights, tol, maxiter)
         rows = np.flatnonzero(solution.doubtful | ~solution.converged)
-        if len(rows):
+        if len(rows) and not (tol >= ROUGH and self.trusts_start):
             solution.put(rows, self.search(solution.states[rows], weights[rows], tol, maxiter))
         return solution
 
@@ -160,6 +164,8 @@ def minimise(objective: FrechetFunction, starts: Array, weights: Array, tol: flo
     for iteration in range(1, maxiter + 1):
         local = objective.expand(trial, weights)
         step, least, residual = _newton_step(local, tol)
+        # A path that has left a saddle might have ended on its other side.
+        out.doubtful[active] |= least < -FLAT
         slope, size = np.vecdot(step, local.descent), np.sqrt(squared_norms(step / local.unit))
         share = objective.allowed(trial, step, size)
         accepted = local.value <= values - 1e-4 * shares * slopes + local.noise
@@ -182,19 +188,17 @@ def minimise(objective: FrechetFunction, starts: Array, weights: Array, tol: flo
         trial = objective.move(states, shares[:, None] * steps)
         if iteration == maxiter:
             ended = np.ones_like(done)
-        if not ended.any():
-            continue
-
-        states[done] = trial[done]
-        doubtful = local.doubtful() | (least < FLAT)
-        unique, n_iter = np.ones_like(done), np.full(len(done), iteration)
-        found = Minima(states, values - done * slopes / 2, local.noise, done, doubtful, unique, n_iter)
-        out.put(active[ended], found.take(ended))
-        if ended.all():
-            break
-        active, trial, weights, states, values, steps, slopes, sizes, shares = (
-            field[~ended] for field in (active, trial, weights, states, values, steps, slopes, sizes, shares)
-        )
+        if ended.any():
+            states[done] = trial[done]
+            doubtful = local.doubtful() | (least < FLAT) | out.doubtful[active]
+            unique, n_iter = np.ones_like(done), np.full(len(done), iteration)
+            found = Minima(states, values - done * slopes / 2, local.noise, done, doubtful, unique, n_iter)
+            out.put(active[ended], found.take(ended))
+            if ended.all():
+                break
+            fields = active, trial, weights, states, values, steps, slopes, sizes, shares
+            active, trial, weights, states, values, steps, slopes, sizes, shares = (f[~ended] for f in fields)
+        del local  # It is as large as the data.
     return out
 
 
@@ -252,3 +256,23 @@ def solve_definite(hessians: Array, tangents: Array) -> Array:
     curvature, axes = np.linalg.eigh(np.where(finite, hessians, 0))
     curvature[curvature[:, 0] < FLAT] = np.nan
     return tangents @ ((axes / curvature[:, None]) @ axes.mT)
+
+
+def solve_by_products(times: Callable[[Array], Array], tangents: Array) -> Array:
+    """The same to six digits, from products of the Hessians with (k, dim) tangents."""
+    solved, failed = np.empty(tangents.shape), np.zeros(len(tangents), dtype=bool)
+    for side, solution in zip(tangents.swapaxes(0, 1), solved.swapaxes(0, 1), strict=True):
+        goal = 1e-6 * np.sqrt(squared_norms(side))
+        solution[:], least, error = conjugate_gradients(times, side, 1.0, 1.0, goal)
+        failed |= (least < FLAT) | (error > 100 * goal)
+    solved[failed] = np.nan
+    return solved
+
+
+def curves_less(hessian: Any, bounds: Array, dim: int) -> Array:
+    """(k,) whether each Hessian, a matrix or a function, has an eigenvalue below its bound."""
+    if not callable(hessian):
+        return np.linalg.eigvalsh(hessian)[:, 0] < bounds
+    # Conjugate gradients can't converge from a generic start without meeting any negative curvature.
+    probes, goal = np.tile(np.cos(np.arange(dim) ** 2), (len(bounds), 1)), np.full(len(bounds), 0.01)
+    return conjugate_gradients(lambda v: hessian(v) - bounds[:, None] * v, probes, 1.0, 1.0, goal)[1] < FLAT

@@ -1,0 +1,93 @@
+"""A curved fit's residual sum of squares, from exact fits at a sample of the rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frechetreg.core.arrays import Array, chunks, group_sums, squared_norms
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.rule import MAX_PAIRS
+from frechetreg.inference.geodesic import geodesic_residuals, residuals_along
+from frechetreg.spaces.solvers.newton import ROUGH
+
+#: A solve costs about n × entries^1.5. This much work, about a second's at most, is spent in any case.
+QUICK_WORK = 2e7
+#: The sample doubles, between these numbers of solves, until R² has this standard error.
+MIN_SOLVES, MAX_SOLVES, GOAL = 8, 1024, 0.003
+
+
+class ResidualSquares(NamedTuple):
+    """Their weighted sum. If it is estimated, from how many solves, and the standard error of its R²."""
+
+    value: float
+    solves: int = 0
+    error: float = 0.0
+
+
+def residual_squares(fit: Fit[Any]) -> ResidualSquares:
+    """Exact where that is quick. Otherwise those of a geodesic fit, plus an estimate of the difference.
+
+    The distinct rows of the design are sampled by priority (Duffield, Lund and Thorup 2007), favouring
+    those with much weight or leverage. The draws follow the rows' values, and not their order.
+    """
+    sample = fit.sample
+    if sample.space.flat or not sample.space.numeric or not sample.varies:
+        return ResidualSquares(fit.residual_squares)
+    block, count = sample.block, QUICK_WORK / len(sample) / len(sample.space.entry_names()) ** 1.5
+    queries, codes = np.unique(block.exog, axis=0, return_inverse=True)
+    count, codes = max(int(count), MIN_SOLVES), codes.ravel()
+    if count >= len(queries):
+        return ResidualSquares(fit.residual_squares)
+
+    columns, weights = list(range(len(sample.names))), block.raw_weights
+    rough = weights * squared_norms(_rough_residuals(fit, columns))
+    leverages = squared_norms(GlobalRule.design_of(block).orthonormal(block))
+    sizes = group_sums(codes, leverages / leverages.sum() + rough / (rough.sum() or 1))
+    # Multiples of the golden ratio are uniform, and spread any sample evenly over the sizes.
+    ranks = sizes.round(12).argsort(kind="stable").argsort()
+    priorities = sizes / ((ranks + 1) * (5**0.5 - 1) / 2 % 1)
+    order, gaps = np.argsort(-priorities), np.empty(0)
+    while True:
+        new, places = order[len(gaps) : count], np.full(len(queries), -1)
+        places[new] = range(len(new))
+        rows = np.flatnonzero(places[codes] >= 0)
+        exact = sample.squared_distances(
+            _rough_anchors(fit, queries[new])[places[codes[rows]]], block.take(rows)
+        )
+        gaps = np.append(gaps, group_sums(places[codes[rows]], weights[rows] * exact - rough[rows]))
+        if count >= len(queries):
+            return ResidualSquares(rough.sum() + gaps.sum(), len(queries))
+        gap, error = _total(gaps, sizes[order], priorities[order[count]])
+        error /= sample.total_squares[0]
+        if error <= GOAL or count >= MAX_SOLVES:
+            return ResidualSquares(max(rough.sum() + gap, 0.0), count, error)
+        count *= 2
+
+
+def _rough_anchors(fit: Fit[Any], queries: Array) -> Array:
+    sample, anchors = fit.sample, []
+    for part in chunks(len(queries), len(sample)):
+        problem = fit.weighted_points(fit.rule.functionals(queries[part]), sample.training)
+        anchors.append(sample.space.barycentres(*problem, ROUGH, sample.maxiter).anchors)
+    return np.vstack(anchors)
+
+
+def _rough_residuals(fit: Fit[Any], columns: list[int]) -> Array:
+    """Of the geodesic fit, or for another rule of its own weighted averages of the tangents at the mean."""
+    sample, rule = fit.sample, fit.rule
+    if type(rule) is GlobalRule or len(sample) ** 2 > MAX_PAIRS:
+        return geodesic_residuals(sample, columns)
+    tangents, exog = residuals_along(sample), sample.block.exog
+    return residuals_along(
+        sample, lambda rows: rule.weights(exog[rows], sample.training)[:, : len(sample)] @ tangents
+    )
+
+
+def _total(values: Array, sizes: Array, threshold: float) -> tuple[float, float]:
+    """The ratio estimate of a total, and its standard error, from the values of the first few units."""
+    drawn = sizes[: len(values)]
+    stands_for = np.maximum(threshold / drawn, 1)
+    ratio = (stands_for - 1) @ values / ((stands_for - 1) @ drawn or 1)
+    variance = stands_for * (stands_for - 1) @ (values - ratio * drawn) ** 2
+    return float(values.sum() + ratio * sizes[len(values) :].sum()), float(np.sqrt(variance))
