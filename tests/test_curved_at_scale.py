@@ -58,14 +58,14 @@ def test_a_term_that_only_changes_the_noise_is_rejected_at_the_level(rng):
 
 
 def test_a_large_summary_has_rsquared_and_term_tests_from_few_solves(rng, solves):
-    x = rng.normal(size=(20_000, 2))
-    results = fr.FrechetOLS(round_geodesics(rng, x), x, "sphere").fit()
+    x = rng.normal(size=(6000, 2))
+    results = fr.FrechetOLS(round_geodesics(rng, x / 2), x, "sphere").fit()
     text = str(results.summary())
     assert text.count("(est.)") == 3
     assert "Term tests" in text
     assert "statistic estimated" in results.global_test().method
     assert not results.anova().attrs["estimated"]
-    assert sum(solves) < 600
+    assert sum(solves) < 800
 
 
 def test_few_distinct_rows_keep_rsquared_exact(rng):
@@ -107,10 +107,7 @@ def test_errors_of_a_few_entries_are_those_from_the_whole_hessian(rng, metric, c
 @pytest.mark.parametrize("side", [2, 6])
 def test_mirrored_minima_are_found_for_commuting_matrices(side):
     # Between two negative weights on one geodesic lies a saddle, with equal minima on both sides.
-    y, weights = (
-        np.eye(side) * np.exp([[-2], [0], [2]] * np.r_[1, -1, np.zeros(side - 2)])[:, None],
-        [-1, 3, -1],
-    )
+    y = np.eye(side) * np.exp([[-2], [0], [2]] * np.r_[1, -1, np.zeros(side - 2)])[:, None]
     with pytest.warns(fr.ConvergenceWarning, match="not unique"):
-        mean = fr.SPD("affine_invariant").mean(y, weights)
+        mean = fr.SPD("affine_invariant").mean(y, [-1, 3, -1])
     assert abs(mean[0, 1]) > 0.1

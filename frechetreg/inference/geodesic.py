@@ -40,12 +40,13 @@ def geodesic_residuals(sample: Sample, columns: list[int]) -> Array:
     block = replace(sample.block, exog=sample.block.exog[:, columns])
     basis = GlobalRule.design_of(block).basis(block.exog)
     fitting = block.weighted(basis).T
-    coefficients, step, length, least = 0, fitting @ residuals, 1.0, np.inf
+    step, length, least = fitting @ residuals, 1.0, np.inf
+    coefficients = np.zeros_like(step)
     for _ in range(MAX_STEPS):
         coefficients = coefficients + length * step
         trial = residuals_along(sample, partial(_velocities, basis, coefficients))
         # A geodesic that passes the space's edge turns back, and further steps would only make it worse.
-        if not (squares := block.raw_weights @ squared_norms(trial)) < least:
+        if not (squares := float(block.raw_weights @ squared_norms(trial))) < least:
             break
         residuals, least, previous, step = trial, squares, step, fitting @ trial
         if np.vdot(step, step) <= SETTLED * len(step) * squares / len(block):

@@ -178,6 +178,8 @@ class _Whitening(FrechetFunction):
         here = self._averages(weights)
         moves = self._averages(shakes * np.sqrt(np.abs(weights))[:, None])
         moves -= (shakes @ np.sqrt(np.abs(weights)).T).T[..., None] * here[:, None]
+        # Matrices that commute span no way down from a saddle.
+        moves += 0.3 * np.random.default_rng(1).normal(size=moves.shape[1:]) / np.sqrt(here.shape[1])
         starts = here[:, None] + np.concatenate([moves, -moves], axis=1)
         return self.move(self.identity, starts.reshape(-1, here.shape[1])).reshape(k, -1, d, d)
 

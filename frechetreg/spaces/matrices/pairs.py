@@ -258,7 +258,7 @@ def hessian(parts: list[Any], diagonal: Any = 1.0, stretch: Array | None = None)
         # Scaled, to stay within the range of single precision.
         size, by = np.abs(tangents).max(axis=1, keepdims=True) + 1e-300, 1 if stretch is None else stretch
         matrices = by * unpack(tangents / size)
-        return diagonal * tangents + size * pack(by * sum(part(matrices) for part in parts))
+        return diagonal * tangents + size * pack(by * reduce(np.add, (part(matrices) for part in parts)))
 
     return times
 
