@@ -2,9 +2,7 @@
 
 from itertools import zip_longest
 
-import numpy as np
-
-from frechetreg.core.entries import Entries
+from frechetreg.core.arrays import Array
 from frechetreg.core.wording import shortened
 from frechetreg.exceptions import check_number
 from frechetreg.report.page import Summary, Table, cell, number
@@ -38,17 +36,17 @@ def summarise(results: Reportable, alpha: float, theta: bool) -> Summary:
 def _means(results: Reportable, fits: TypicalFits) -> Table:
     """With errors if there are any, for as many entries as fit on the page."""
     title = "Fitted Fréchet means" + ("" if fits.errors is None else " with standard errors")
-    choices = [results.featured(limit) for limit in (MAX_ENTRIES, 5, 3, 2, 1)]
-    # In a curved space each entry's errors take a solve, so no entry is asked for twice.
-    places = np.unique(np.concatenate([shown.places for shown in choices]))
-    known = fits.errors(Entries(list(places), places)) if fits.errors else None
-    for shown in choices:
-        columns, entries = [["", *fits.labels]], shown.of(fits.entries)
-        errors = None if known is None else known[:, places.searchsorted(shown.places)]
+    # In a curved space each entry's errors take a solve, so those that were found are kept.
+    errors: dict[float, Array] = {}
+    for limit in (MAX_ENTRIES, 5, 3, 2, 1):
+        shown, columns = results.featured(limit), [["", *fits.labels]]
+        entries = shown.of(fits.entries)
+        if fits.errors and not errors.keys() >= set(shown.places):
+            errors = dict(zip(shown.places, fits.errors(shown).T, strict=True))
         for at, name in enumerate(shown.names):
             columns.append([shortened(name), *map(number, entries[:, at])])
-            if errors is not None:
-                columns.append(["se", *(number(value, 3) for value in errors[:, at])])
+            if errors:
+                columns.append(["se", *(number(value, 3) for value in errors[shown.places[at]])])
         if sum(max(map(len, column)) + 2 for column in columns) <= MAX_WIDTH:
             break
     if len(shown.names) < (count := len(results.space.distinct_entries())):
