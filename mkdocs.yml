@@ -35,6 +35,7 @@ nav:
       - readings.md
       - inference.md
       - effects.md
+      - panels.md
       - regularization.md
       - local.md
       - nonlinear.md

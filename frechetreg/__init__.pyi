@@ -21,6 +21,7 @@ from .results.base import LocalResults, RegularizedResults, Results
 from .results.comparison import compare_fits
 from .results.contrast import Contrast
 from .results.linear import FrechetResults
+from .results.panel import PanelResults
 from .results.prediction import Prediction
 from .results.residual_covariance import regress_covariance
 from .results.side_by_side import summary_col
@@ -83,6 +84,7 @@ __all__ = [
     "Metric",
     "Multilabel",
     "Network",
+    "PanelResults",
     "PointProcess",
     "Precomputed",
     "Prediction",

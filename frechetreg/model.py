@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from frechetreg.core.arrays import Array, is_dask
-from frechetreg.core.folds import Folds
+from frechetreg.core.folds import Folds, ForwardFolds
 from frechetreg.estimators import as_estimator
+from frechetreg.estimators.panels.rule import Panel
 from frechetreg.estimators.theta.estimators import Global
 from frechetreg.exceptions import InputError, warn
-from frechetreg.fitting.estimator import Estimator
+from frechetreg.fitting.estimator import Estimator, is_cv
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.sample import Sample
 from frechetreg.inference.covariance import TwoWay, choose_covariance
@@ -20,8 +21,14 @@ from frechetreg.inputs.formula import read_formula
 from frechetreg.inputs.sampling import cluster_labels, survey_design
 from frechetreg.results.base import Results
 from frechetreg.results.linear import FrechetResults
+from frechetreg.results.panel import PanelResults
 from frechetreg.spaces import Space, as_space
 from frechetreg.spaces.base import MAXITER, TOL, check_solver
+
+_ONLY_GLOBAL = (
+    "Effects after a |, lags and baselines are fitted only by the global estimator. Use fit('global'), or "
+    "write the factor as C(id)."
+)
 
 
 class FrechetModel:
@@ -65,7 +72,10 @@ class FrechetModel:
         """The formula sees the names that are visible two calls up."""
         frame, read, model = sys._getframe(2), read_formula, cls.__new__(cls)
         if is_dask(data):
-            from frechetreg.inputs.dask import read_dask_formula as read
+            from frechetreg.inputs.dask import read_dask_formula as read  # type: ignore[assignment]
+
+            if not options.pop("time", None) is options.pop("panel", None) is None:
+                raise InputError("time= and panel= need the data in memory. Call .compute() on it.")
         scope = ChainMap(frame.f_locals, frame.f_globals)
         model.data = read(formula, data, as_space(space), scope=scope, **options)
         return model
@@ -93,7 +103,9 @@ class FrechetModel:
     @property
     def exog(self) -> Array:
         """(n, p) a copy of the design for the rows that were kept, the intercept first."""
-        return np.insert(self.data.rows.whole("exog").exog, 0, 1, axis=1)
+        return np.insert(
+            self.data.rows.whole("exog").exog[:, : len(self.data.predictors.names)], 0, 1, axis=1
+        )
 
     @property
     def endog(self) -> Any:
@@ -101,8 +113,12 @@ class FrechetModel:
         points = self.data.rows.whole("endog").points
         return self.space.assemble(self.space.decode(points.copy()), self.data.index)
 
-    def _sample(self, tol: float = TOL, maxiter: int = MAXITER, clusters: Any = None) -> Sample:
+    def _sample(
+        self, tol: float = TOL, maxiter: int = MAXITER, clusters: Any = None, for_panel: bool = False
+    ) -> Sample:
         check_solver(tol, maxiter)
+        if self.data.predictors.structure and not for_panel:
+            raise InputError(_ONLY_GLOBAL)
         rows = self.data.rows if clusters is None else self.data.rows.with_clusters(clusters)
         return Sample(self.space, rows, tol, maxiter, self.data.predictors)
 
@@ -110,7 +126,7 @@ class FrechetModel:
         self,
         estimator: Estimator | str = "auto",
         *,
-        cov_type: str = "robust",
+        cov_type: str | None = None,
         cov_kwds: dict[str, Any] | None = None,
         cv: Any = None,
         groups: Any = None,
@@ -118,6 +134,7 @@ class FrechetModel:
         seed: Any = 0,
         tol: float = TOL,
         maxiter: int = MAXITER,
+        use_t: bool | None = None,
         **settings: Any,
     ) -> Any:
         """Tune the estimator if need be, and fit the model.
@@ -130,6 +147,7 @@ class FrechetModel:
         cov_type : str
             "robust", "cluster" or "HAC", which hold their level in small samples; or the textbook's "HC0" to
             "HC3", "CR1", "survey", "HAC" with `maxlags`, "nonrobust", "bootstrap" or "fixed_weights".
+            By default "robust"; with a factor after a |, "cluster" on the first.
         cov_kwds : dict, optional
             `groups`, one column or two, for "cluster" and "CR1"; `groups` and `strata` for "survey";
             `maxlags` for "HAC"; `groups`, `n_resamples`, `seed` and `n_jobs` for "bootstrap".
@@ -138,6 +156,8 @@ class FrechetModel:
             are the default `groups`, and HAC's lags the default `gap`. `groups` does not cluster the errors.
         tol, maxiter
             When the solver stops, in a curved space.
+        use_t : bool, optional
+            As in statsmodels, but it cannot be False.
         **settings
             Those of an estimator that is given by name, such as `alpha` for "ridge".
 
@@ -146,17 +166,28 @@ class FrechetModel:
         Results
             For "global", "multilabel" and "denoised" they are `FrechetResults`, with coefficients and tests.
         """
-        estimator, (kind, name, options) = (
-            as_estimator(estimator, **settings),
-            choose_covariance(cov_type, cov_kwds),
-        )
+        if use_t is not None and not use_t:
+            raise InputError(
+                "Intervals and tests always use t and F distributions, whose degrees of freedom are in "
+                "df_params. Leave use_t out."
+            )
+        structure, subjects = self.data.predictors.structure, None
+        if structure and structure.factors:
+            subjects = structure.split(self.data.rows.whole("A panel").exog)[2][0].astype(int)
+        estimator = as_estimator("global" if structure and estimator == "auto" else estimator, **settings)
+        cov_type = ("robust" if subjects is None else "cluster") if cov_type is None else cov_type
+        kind, name, options = choose_covariance(cov_type, cov_kwds, needs_groups=subjects is None)
+        if structure and name in ("bootstrap", "fixed_weights"):
+            raise InputError(f"cov_type={name!r} does not allow for effects or past objects. Leave it out.")
+        if structure and structure.lags:
+            options["order"] = structure.time_order
         linear = isinstance(estimator, Global)
         if kind.pooled and not (self.space.flat and type(estimator) is Global):
             raise InputError("cov_type='nonrobust' needs a flat space and method='global'. Use 'robust'.")
         if kind.fixed_weights and not linear:
             raise InputError("cov_type='fixed_weights' is for global fits. Use 'robust'.")
         ways = cluster_labels(self.data, options.get("groups"))
-        clusters = ways[0] if ways else None
+        clusters = ways[0] if ways else subjects if name in ("cluster", "CR1") else None
         if name == "survey":
             options["design"] = survey_design(self.data, options.get("groups"), options.get("strata"))
             clusters = options["design"][0] if ways else None
@@ -166,14 +197,20 @@ class FrechetModel:
                     "The bootstrap resamples one set of clusters. Use cov_type='cluster' for two."
                 )
             kind, options["second"] = TwoWay, ways[1]
-        sample = self._sample(tol, maxiter, clusters)
+        sample = self._sample(tol, maxiter, clusters, type(estimator) is Global and not is_cv(estimator.tau))
         if len(sample) == 1:
             raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
         covariance = kind(name, options | ({} if clusters is None else {"groups": True}), sample.rows)
         labels = clusters if groups is None else self.data.labels(groups)
-        folds = Folds(
-            len(sample), cv, labels, covariance.maxlags if gap is None else gap, seed, self.data.in_order
-        )
+        if structure and structure.lags:
+            folds = ForwardFolds(len(sample), cv, structure.times, gap).overridden(None, groups, gap, seed)
+        else:
+            gap = covariance.maxlags if gap is None else gap
+            folds = Folds(
+                len(sample), cv, subjects if labels is None else labels, gap, seed, self.data.in_order
+            )
+        if structure:
+            estimator = Panel(**vars(estimator), power=covariance.leverage_power)
         fit = Fit.by(estimator, sample, folds)
         if groups is not None and clusters is None and fit.rule.has_influences and not fit.tuning.searched:
             warn(
@@ -181,7 +218,8 @@ class FrechetModel:
                 "clustered errors use cov_type='cluster' and cov_kwds={'groups': ...}."
             )
         fit.try_solver()
-        return (FrechetResults if linear else Results)(self, fit, covariance.with_rank(fit.rule.rank))
+        results: Any = PanelResults if structure else FrechetResults if linear else Results
+        return results(self, fit, covariance.with_rank(fit.rule.rank))
 
 
 def frechet_model(
@@ -192,6 +230,8 @@ def frechet_model(
     by: Any = None,
     weights: Any = None,
     reading_weights: Any = None,
+    time: Any = None,
+    panel: Any = None,
     missing: str = "drop",
 ) -> FrechetModel:
     """Fréchet regression from a formula, by any estimator.
@@ -199,7 +239,8 @@ def frechet_model(
     Parameters
     ----------
     formula : str
-        Such as "y1 + y2 ~ x1 + x2" or 'cols("q_*") ~ x'.
+        Such as "y1 + y2 ~ x1 + x2" or 'cols("q_*") ~ x'. For panels and series, "Y ~ x | id + year",
+        "Y ~ x + (1 | id)", "Y ~ lag(1) + x" or "Y ~ baseline(Z) + x".
     data : pandas, polars or Dask frame, or dict of columns
     space : Space or its lower-case name
     by : column name, list of names or array, optional
@@ -208,9 +249,19 @@ def frechet_model(
         Case weights, as in weighted least squares.
     reading_weights : column name or array, optional
         Under `by`, a weight for each reading, such as a survey's. Only their ratios within a group count.
+    time, panel : column names, optional
+        For `lag(k)`: each row's time, and its series. By default, the rows' order and one series.
     missing : "drop" or "raise"
         What to do with incomplete rows.
     """
     return FrechetModel._from_formula(
-        formula, data, space, by=by, weights=weights, reading_weights=reading_weights, missing=missing
+        formula,
+        data,
+        space,
+        by=by,
+        weights=weights,
+        reading_weights=reading_weights,
+        time=time,
+        panel=panel,
+        missing=missing,
     )

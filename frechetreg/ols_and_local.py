@@ -193,6 +193,8 @@ def frechet_ols(
     by: Any = None,
     weights: Any = None,
     reading_weights: Any = None,
+    time: Any = None,
+    panel: Any = None,
     missing: str = "drop",
 ) -> FrechetOLS:
     """Global Fréchet regression from a formula. The arguments are `frechet_model`'s.
@@ -205,7 +207,15 @@ def frechet_ols(
     0.82
     """
     return FrechetOLS._from_formula(
-        formula, data, space, by=by, weights=weights, reading_weights=reading_weights, missing=missing
+        formula,
+        data,
+        space,
+        by=by,
+        weights=weights,
+        reading_weights=reading_weights,
+        time=time,
+        panel=panel,
+        missing=missing,
     )
 
 

@@ -45,7 +45,7 @@ FORMULAS = {
     "np.exp(y1) ~ center(y1)": ["'y1' is on both sides", "Remove it from one"],
     "y1 ~ . - typo": ["no column 'typo'", "I(y1 - y2)"],
     "y1 ~ x - z": ["removes a term that it does not have", "I(x1 - x2)"],
-    "y1 ~ x + (1 | g)": ["has a |", "+ C(g)", "I(y1 - y2)"],
+    "y1 ~ x + (x | g)": ["only random term is one intercept", "x | id + year"],
     "y1 ~ x / 2": ["has the number 2", "I(x / 2)"],
     "y1 ~ 'x'": ["has the text 'x'", "`backticks`"],
     "y1 ~ I(x^2)": ["^ is not a power", "I(x**2)"],

@@ -145,3 +145,10 @@ def test_a_term_between_clusters_is_tested_by_permuting_the_clusters(rng):
     results = fr.frechet_ols("y ~ arm", frame).fit(cov_type="cluster", cov_kwds={"groups": "id"})
     drawn = results.global_test("permutation", 9999).pvalue
     assert abs(drawn - exact) < 4 * np.sqrt(exact * (1 - exact) / 9999)
+
+
+def test_sampling_units_may_be_text(survey):
+    frame = survey[0].assign(name=lambda d: "unit " + d.psu.astype(str))
+    model = fr.frechet_ols("y ~ x", frame)
+    first, second = (model.fit(cov_type="survey", cov_kwds={"groups": key}).bse for key in ("psu", "name"))
+    assert_allclose(first, second)

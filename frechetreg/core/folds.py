@@ -128,3 +128,37 @@ class Folds:
                     "A fold has no rows left to train on. Give more rows or groups, or a smaller gap."
                 )
             yield train, test
+
+
+class ForwardFolds(Folds):
+    """Folds that train only on the past. `labels` are the rows' times.
+
+    A count of folds holds out that many runs of the later times, and `gap` leaves times unused before each.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        periods = np.unique(self.labels, return_inverse=True)[1]
+        if not self.listed:
+            runs = np.array_split(
+                np.arange(periods.max() // 3 + 1, periods.max() + 1), self.cv or DEFAULT_FOLDS
+            )
+            masks = ((periods < run[0] - (self.gap or 0), np.isin(periods, run)) for run in runs if len(run))
+            object.__setattr__(
+                self, "cv", [tuple(map(np.flatnonzero, pair)) for pair in masks if pair[0].any()]
+            )
+        if any(periods[train].max() >= periods[test].min() for train, test in self.cv):
+            raise InputError(
+                "A model with lags must not train on rows that follow those it predicts. Give cv a number "
+                "of folds, or pairs that look only back."
+            )
+
+    def overridden(self, cv: Any, labels: Any, gap: int | None, seed: Any) -> "Folds":
+        if labels is not None:
+            raise InputError("A model with lags is cross-validated in time order. Leave groups out.")
+        if cv is None and gap in (None, self.gap):
+            return self
+        return ForwardFolds(self.n, cv, self.labels, self.gap if gap is None else gap, seed)
+
+    def within(self, positions: Array) -> "Folds":
+        return ForwardFolds(len(positions), None, self.labels[positions], self.gap)

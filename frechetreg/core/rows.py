@@ -101,12 +101,14 @@ class Block(Rows):
     points : (n, P) responses in the space's working form
     weights : (n,) raw case weights, or None for equal ones
     clusters : (n,) integer codes from 0, or None
+    positions : (n,) among the model's rows, where a rule looks rows up; or None
     """
 
     exog: Array
     points: Array
     weights: Array | None = None
     clusters: Array | None = None
+    positions: Array | None = None
 
     def __len__(self) -> int:
         return len(self.exog)

@@ -59,17 +59,23 @@ class Fit(Generic[Rule]):
             queries, repeats = np.unique(queries, axis=0, return_inverse=True)
         training = sample.coordinates.whole("A fit in a curved space")
         parts = chunks(len(queries), sample.block.points.size, SOLVE_CELLS)
-        solved = [
-            sample.barycentres(self.rule.weights(queries[p], training)) for p in progress(parts, "Fitting")
-        ]
+        solved = [self._solved(queries[part], training) for part in progress(parts, "Fitting")]
         means = solved[0] if len(solved) == 1 else Means.join(solved)
         if repeats is not None:
             means = Means(*(values[repeats.ravel()] for values in vars(means).values()))
         return sample.record(means)
 
+    def _solved(self, queries: Array, training: Block) -> Means:
+        sample, rule = self.sample, self.rule
+        weighted = rule.with_past(
+            rule.functionals(queries), sample.block.points, rule.weights(queries, training)
+        )
+        return sample.space.barycentres(*weighted, sample.tol, sample.maxiter)
+
     def weighted_points(self, functionals: Array, training: Block) -> tuple[Array, Array]:
         """The objects that these estimates are means of, and their (k, ·) weights."""
-        return self.sample.block.points, self.rule.functional_weights(functionals, training)
+        weights = self.rule.functional_weights(functionals, training)
+        return self.rule.with_past(functionals, self.sample.block.points, weights)
 
     def try_solver(self) -> None:
         """Try the user's solver settings at one row, so that those that stop it short warn at once."""

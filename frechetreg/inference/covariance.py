@@ -462,7 +462,9 @@ _TYPES: dict[str, type[Covariance]] = {
 _NAMES = {name.lower(): name for name in _TYPES}
 
 
-def choose_covariance(cov_type: Any, cov_kwds: Any) -> tuple[type[Covariance], str, dict[str, Any]]:
+def choose_covariance(
+    cov_type: Any, cov_kwds: Any, needs_groups: bool = True
+) -> tuple[type[Covariance], str, dict[str, Any]]:
     """The class, its proper name and its checked options."""
     name = _NAMES.get(str(cov_type).lower(), cov_type)
     check_choice("cov_type", name, _TYPES)
@@ -478,6 +480,6 @@ def choose_covariance(cov_type: Any, cov_kwds: Any) -> tuple[type[Covariance], s
         raise InputError(f"cov_kwds has {listing(unknown)}, but cov_type={name!r} takes {takes}.{hint}")
     if options.get("groups") is None:
         options.pop("groups", None)
-        if name in ("cluster", "CR1"):
+        if needs_groups and name in ("cluster", "CR1"):
             raise InputError(f"cov_type={name!r} needs cov_kwds={{'groups': a column name or an array}}.")
     return NeweyWest if options.get("maxlags") is not None else kind, name, options

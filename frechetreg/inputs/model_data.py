@@ -33,6 +33,8 @@ class Predictors(ABC):
     as_levels = as_observed = frozenset[str]()
     #: On Dask, the model's rows, whose partitions hold the variables. `variables` is then only a sample.
     partitioned: Any = None
+    #: The factors and past objects that follow the design in each row, if the formula has any.
+    structure: Any = None
     _is_shrunken = False
 
     def _variable(self, table: DataTable, name: str) -> Column:

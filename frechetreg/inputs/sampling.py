@@ -45,7 +45,7 @@ def survey_design(data: ModelData, units: Any, strata: Any) -> tuple[Array, Arra
         return (column if align.grouping is None else align.grouping.collapse(column, kept)).factorize()
 
     stratum, names = factorized(strata, "strata", np.zeros(count, dtype=int))
-    unit = factorized(units, "groups", np.arange(count))[0]
+    unit = factorized(units, "groups", np.arange(count))[0].astype(int)
     known = (stratum >= 0) & (unit >= 0)
     unit[known] = crossed_codes(stratum[known], unit[known])
     stratum_of = np.zeros(unit[known].max() + 1, dtype=int)

@@ -235,11 +235,14 @@ class Results(Effects, HeldOut, Plots):
 
     def get_prediction(self, new: Any = None, *, exog: Any = None) -> Prediction:
         """Fitted Fréchet means with their errors, intervals, bands and regions. `new` is as in `predict`."""
-        return Prediction(self, self.queries(exog if new is None else new))
+        return self._prediction(self.queries(exog if new is None else new))
 
     def prediction_at(self, exog: Array) -> Prediction:
         """The same for (k, m) rows of the design that the fit determines."""
-        return Prediction(self, Queries(exog, np.ones(len(exog), dtype=bool), None))
+        return self._prediction(Queries(exog, np.ones(len(exog), dtype=bool), None))
+
+    def _prediction(self, queries: Queries) -> Prediction:
+        return Prediction(self, queries)
 
     def get_contrast(self, new: Any, reference: Any) -> Contrast:
         """The fits at `new` less those at `reference` (one row, or one for each), with errors and bands."""
@@ -432,7 +435,8 @@ class Results(Effects, HeldOut, Plots):
         labels, exog, note = typical_rows(self.data.predictors, self.fit.rule, move)
         predictions = [self._mean_prediction(), self.prediction_at(exog)][: 1 + len(exog)]
         radii = None
-        if self.has_errors and not sample.space.numeric and self.covariance.maxlags is None:
+        is_series = self.covariance.maxlags is not None or getattr(self.fit.rule, "past", None)
+        if self.has_errors and not sample.space.numeric and not is_series:
             radii = np.concatenate([prediction.confidence_radius(alpha) for prediction in predictions])
 
         def errors(shown: Entries) -> Array:
@@ -446,7 +450,8 @@ class Results(Effects, HeldOut, Plots):
     def _mean_prediction(self) -> Prediction:
         sample, rule = self.fit.sample, self.fit.rule
         if not rule.linear:
-            sample = replace(sample, rows=replace(sample.block, exog=sample.block.exog[:, :0]))
+            rows = sample.rows.paired(sample.rows, lambda block, _: replace(block, exog=block.exog[:, :0]))
+            sample = replace(sample, rows=rows)
             rule = GlobalRule.learn(sample.coordinates)
         rule = rule.intercept_only()
         mean = Results(self.model, Fit(sample, rule, self.fit.estimator), self.covariance.with_rank(1))

@@ -15,6 +15,7 @@ from frechetreg.estimators.theta.diagnostics import Theta
 from frechetreg.exceptions import InputError, InputTypeError, UnavailableError, warn
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.sample import Sample
 from frechetreg.inference import multiplicity
 from frechetreg.inference.covariance import Covariance
 from frechetreg.inference.distances import DistanceTests
@@ -311,7 +312,11 @@ class FrechetResults(Results):
                 f"The models were fitted to {len(mine)} and {len(theirs)} rows. "
                 "Drop incomplete rows before fitting either."
             )
-        space, other = self.space, restricted.space
+        space, other, split = self.space, restricted.space, len(restricted.data.predictors.names)
+        width = len(self.data.predictors.names)
+        same_terms = (
+            len({getattr(one.data.predictors.structure, "random", None) for one in (self, restricted)}) == 1
+        )
 
         def side_by_side(large: Block, small: Block) -> Block:
             same_responses = space.holds_same(large.points, other, small.points)
@@ -319,28 +324,31 @@ class FrechetResults(Results):
                 raise InputError(
                     "The models differ in their responses, space or weights. Change only the predictors."
                 )
-            return replace(large, exog=np.hstack([small.exog, large.exog]))
+            if not (same_terms and np.array_equal(large.exog[:, width:], small.exog[:, split:])):
+                raise InputError("The models differ in their effects, lags or baselines. Give both the same.")
+            return replace(large, exog=np.hstack([small.exog[:, :split], large.exog]))
 
         both = mine.paired(theirs, side_by_side)
         sample = replace(self.fit.sample, rows=both)
-        fit = Fit(sample, GlobalRule.learn(sample.coordinates))
-        if fit.rule.design.rank > self.fit.rule.design.rank:
+        tests = self._tests_on(sample)
+        if tests.fit.rule.design.rank > self.fit.rule.design.rank:
             raise InputError(
                 "The restricted model is not nested in this one. Call compare_test on the larger."
             )
-        tests = TermTests(fit, self.covariance)
-        columns, split = list(range(len(fit.rule.design.origin))), len(restricted.data.predictors.names)
+        columns = list(range(split + width))
         hypothesis = Hypothesis(columns[split:], columns[:split])
         return self._test(tests, hypothesis, "the restricted model is right", method, n_resamples, seed)
+
+    def _tests_on(self, sample: Sample) -> TermTests:
+        return TermTests(Fit(sample, GlobalRule.learn(sample.coordinates)), self.covariance)
 
     # ---- Diagnostics
 
     @cached_property
     def theta(self) -> Theta:
         """Θ diagnostics. Under "global" they show what the threshold would keep; Θ is not in the weights."""
-        spectrum = Spectrum.learn(
-            self.fit.rule.least_squares, self.fit.sample.coordinates, self.tuning["eps"]
-        )
+        fit = self.tests.fit
+        spectrum = Spectrum.learn(fit.rule.least_squares, fit.sample.coordinates, self.tuning["eps"])
         return Theta(spectrum.thresholded(float(self.tuning["tau"])), self.tests, self.cv_curve, self.by_term)
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from frechetreg.core.arrays import Array
 from frechetreg.core.wording import MAX_DIRECTIONS, MAX_RESPONSES, coefficients_title, theta_title
 from frechetreg.exceptions import listing
 from frechetreg.fitting.rule import Findings
@@ -35,7 +36,9 @@ class LinearFindings(Findings):
         hypotheses = [Hypothesis(list(range(len(results.data.predictors.names))), [])]
         hypotheses += [Hypothesis.type_two(term, terms) for term in terms[:MAX_TERMS]]
         return (
-            list(zip(hypotheses, results.tests.pvalues(hypotheses), strict=True)) if results.df_model else []
+            list(zip(hypotheses, results.tests.pvalues(hypotheses), strict=True))
+            if self.rule.design.rank > 1
+            else []
         )
 
     def summary_facts(self) -> dict[str, Any]:
@@ -60,7 +63,7 @@ class LinearFindings(Findings):
                 rows, [term.name for term in terms[:MAX_TERMS]], ["df", "statistic", "p-value"]
             )
             tables[f"Term tests, whole response (type II{some})"] = table
-        if results.df_model:
+        if self._has_theta:
             table = results.theta.table.rename(columns={"sigma": "σ", "rank p-value": "P(rank < k)"})
             tables[theta_title(len(table))] = table[:MAX_DIRECTIONS].rename_axis("direction k")
         return tables
@@ -97,13 +100,20 @@ class LinearFindings(Findings):
         if len(results.tests.on_coordinates.untestable):
             yield results.sandwich.why_unmeasured()
         names, inflation = np.array(results.data.predictors.names), np.nan_to_num(design.variance_inflation())
-        if len(aliased := names[~design.kept[1:]]):
-            yield f"Aliased (constant, or collinear with earlier columns): {listing(aliased)}."
+        yield from self._aliased_notes(names[~design.kept[1:]])
         if inflation.max(initial=0) > HIGH_VIF or results.condition_number > HIGH_CONDITION:
             worst = f"{inflation.max():,.0f} for {names[inflation.argmax()]}"
             yield f"Collinear predictors: VIF {worst}. Try fit_regularized()."
-        if results.df_model:
+        if self._has_theta:
             yield from self._theta_notes()
+
+    def _aliased_notes(self, names: Array) -> Iterator[str]:
+        if len(names):
+            yield f"Aliased (constant, or collinear with earlier columns): {listing(names)}."
+
+    @property
+    def _has_theta(self) -> bool:
+        return bool(self.results.df_model) and hasattr(self.results, "theta")
 
     def _theta_notes(self) -> Iterator[str]:
         theta, method = self.results.theta, self.results.method

@@ -1,6 +1,5 @@
 """A formula and a frame, read into a model's rows. On Dask, each partition takes the same steps."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -15,46 +14,16 @@ from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.formula import syntax
 from frechetreg.inputs.formula.design import RightSide
+from frechetreg.inputs.formula.extras import split_extras
 from frechetreg.inputs.formula.factors import Factor
 from frechetreg.inputs.formula.left import LeftSide
 from frechetreg.inputs.formula.predictors import FormulaPredictors
 from frechetreg.inputs.formula.scope import Namespace
-from frechetreg.inputs.grouping import Grouping, describe_groups, gather, split_keys
+from frechetreg.inputs.grouping import Grouping, describe_groups
 from frechetreg.inputs.model_data import ModelData
 from frechetreg.inputs.responses import encode, join
-from frechetreg.inputs.tables import DataTable, is_name, name_of
+from frechetreg.inputs.tables import is_name, name_of
 from frechetreg.spaces import Space
-
-
-def read_formula(
-    formula: str,
-    data: Any,
-    space: Space,
-    *,
-    by: Any,
-    weights: Any,
-    reading_weights: Any,
-    missing: str,
-    scope: Mapping[str, Any],
-) -> ModelData:
-    """Validate and copy what a formula uses of `data`, and of the caller's `scope`."""
-    sides, table = syntax.split(formula), DataTable(data)
-    names, keys = Namespace(table, scope), split_keys(by, table, table.n)
-    cases = Cases(
-        *parse(sides, names, [weights, reading_weights, *keys]),
-        names,
-        keys,
-        weights,
-        missing,
-        reading_weights,
-    )
-    if not keys:
-        return cases.model_data(*cases.responses(space))
-    readings, grouping = cases.readings(), cases.grouping()
-    gathered = gather(
-        readings.values, grouping.codes, len(grouping.keys), grouping.usable, cases.reading_weights
-    )
-    return cases.model_data_by_group(space, gathered, readings.labels, grouping, table.n)
 
 
 def parse(
@@ -64,6 +33,10 @@ def parse(
 
     `.` and `cols()` skip the columns of `arguments` such as weights, given as `"w"` or as `data["w"]`.
     """
+    if split_extras(sides[1], names)[1]:
+        raise InputError(
+            "Effects after a |, lags and baselines need the data in memory. Call .compute() on it."
+        )
     reserved = {name_of(each if is_name(each) else getattr(each, "name", "")) for each in arguments}
     available = [name for name in names.table.keys if name not in reserved]
     responses: set[str] = set()

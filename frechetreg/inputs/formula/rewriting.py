@@ -16,7 +16,11 @@ from frechetreg.inputs.tables import length
 
 _MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 _COMPARING = {"between", "cut", "digitize", "isin", "eq", "ne", "lt", "le", "gt", "ge"}
-_FROM_R = {"factor": "C(x)", "ifelse": "np.where(...)", "lag": "a column from .shift()"}
+_FROM_R = {
+    "factor": "C(x)",
+    "ifelse": "np.where(...)",
+    "lag": "lag(1) for the response's past, or a column from .shift() for a predictor's",
+}
 
 
 def is_summary(value: Any, n: int) -> bool:

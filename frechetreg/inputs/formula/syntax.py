@@ -99,11 +99,6 @@ def split(formula: str) -> tuple[tuple[Token, ...], tuple[Token, ...]]:
             f"The formula {formula!r} needs a response, one ~ and predictors. "
             "Write it like 'y1 + y2 ~ x1 + x2', or 'y ~ 1' for no predictors."
         )
-    if ("operator", "|") in tokens:
-        raise FormulaError(
-            f"The formula {formula!r} has a |, but there are no random effects or multi-part formulas. "
-            f"Add a category with + C(g), or group readings with by=. {_ARITHMETIC}"
-        )
     return tokens[: tildes[0]], tokens[tildes[0] + 1 :]
 
 

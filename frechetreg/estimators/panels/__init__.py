@@ -1,0 +1,1 @@
+"""Least squares with absorbed effects, a random intercept, lags or a baseline."""

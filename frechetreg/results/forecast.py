@@ -1,0 +1,153 @@
+"""Predictions beside effects and past objects, one step ahead or several."""
+
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array, check_size
+from frechetreg.core.folds import Folds
+from frechetreg.core.rows import Block
+from frechetreg.estimators.panels.ahead import Misses, Propagated, held_out_fits, run_ahead
+from frechetreg.exceptions import InputError, UnavailableError, check_count, check_number, listing, warn
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.sample import Sample
+from frechetreg.inference import prediction_bands
+from frechetreg.inference.conformal import PredictionBalls
+from frechetreg.inference.influence import Fits
+from frechetreg.inputs.queries import Queries
+from frechetreg.results.prediction import Prediction
+from frechetreg.results.uncertain import Interval
+from frechetreg.spaces import Euclidean
+
+
+class PanelPrediction(Prediction):
+    """Balls and bands for a new response come from held-out rows that are told only what the query is."""
+
+    @property
+    def _steps(self) -> Array:
+        return np.ones(len(self._queries.exog), dtype=int)
+
+    def _folds(self, alpha: float, cv: Any = None, groups: Any = None, gap: Any = None, seed: Any = 0) -> Any:
+        """A function of whether the query's level of the first factor is known."""
+        check_number("alpha", alpha, 0, 1)
+        folds, labels = self._fit.folds, self._results.data.labels(groups)
+        if not self._fit.rule.structure.lags:
+            by_row = Folds(folds.n, cv, labels, gap, seed)
+            return lambda known: by_row if known else folds.overridden(cv, labels, gap, seed)
+        if not (isinstance(cv, Integral | None) and groups is None and gap is None):
+            raise InputError("With lags, runs of periods are held out. Give only their number, as cv.")
+        check_count("cv", 2 if cv is None else cv, 2)
+        return lambda known: cv
+
+    def _calibrated(self, folds: Any, misses: Callable[..., Array], reach: Callable[..., Array]) -> Array:
+        """(k, ...) the `reach` that holds the held-out `misses` at each query's step and all shorter ones."""
+        fit, queries, steps = self._fit, self._queries.exog, self._steps
+        structure, block = fit.rule.structure, fit.sample.block
+        exog, pasts, codes = fit.rule.parts(queries)
+        typical = (pasts == structure.typical[:, None]).all(axis=2)
+        patterns, members = np.unique(np.vstack([typical, codes < 0]).T, axis=0, return_inverse=True)
+        found: list[Any] = [0.0] * len(queries)
+        for number, pattern in enumerate(patterns):
+            unknown = pattern.repeat([pasts.shape[2]] * len(pasts) + [1] * len(codes))
+            chosen = folds(len(codes) and not pattern[len(pasts)])
+            for step in range(1, steps[members.ravel() == number].max() + 1):
+                held = [part for part in held_out_fits(fit, chosen, step, unknown) if len(part[0])]
+                if not held:
+                    raise UnavailableError(
+                        f"No training row can be predicted from the others {step} steps ahead, so there "
+                        "is no region for a new response. Give longer series, or fewer steps."
+                    )
+                rows, anchors = map(np.concatenate, zip(*held, strict=True))
+                some = block.take(rows)
+                missed = Block(structure.split(some.exog)[0], misses(anchors, some), some.weights)
+                stand_in = Fit(Sample(Euclidean(), missed), Misses(missed.points.shape[1]))
+                wanted = np.flatnonzero((members.ravel() == number) & (steps >= step))
+                for row, own in zip(
+                    wanted, reach(stand_in, Folds(len(rows), gap=0), exog[wanted]), strict=True
+                ):
+                    found[row] = np.maximum(found[row], own)
+        return np.array(found)
+
+    def prediction_radius(self, alpha: float = 0.05, **folds: Any) -> Array:
+        """(k,) radii of balls round the fits that hold a new response with probability 1 − alpha.
+
+        The options are those of `Prediction.prediction_radius`.
+        """
+        radii = self._calibrated(
+            self._folds(alpha, **folds),
+            lambda anchors, rows: np.sqrt(self._fit.sample.squared_distances(anchors, rows))[:, None],
+            lambda fit, folds, exog: PredictionBalls.calibrate(fit, folds).radii(exog, alpha)[:, 0],
+        )
+        return self._queries.spread(radii)
+
+    def conf_int(self, alpha: float = 0.05, obs: bool = False) -> Interval:
+        """Intervals that each cover their own entry of the fit or, if `obs`, of a new response."""
+        return self._new_response(self._folds(alpha), alpha, False) if obs else super().conf_int(alpha)
+
+    def _new_response(self, folds: Any, alpha: float, simultaneous: bool) -> Interval:
+        space = self._space
+        if not space.numeric:
+            raise UnavailableError(f"Objects in {space!r} have no entries. Use prediction_radius().")
+        reaches = self._calibrated(
+            folds,
+            lambda anchors, rows: space.decode(rows.points.copy()) - space.decode(anchors),
+            lambda fit, folds, exog: prediction_bands.reaches(fit, folds, exog, alpha, simultaneous).swapaxes(
+                0, 1
+            ),
+        )
+        return self._reaching(*reaches.reshape(-1, 2, self.entries.shape[1]).swapaxes(0, 1))
+
+    def _reaching(self, below: Array, above: Array) -> Interval:
+        edges = self.entries - below, self.entries + above
+        if self._space.linear and len(below):
+            fitted = self._space.project(self.anchors)
+            edges = (
+                self._space.interval(fitted.copy(), below)[0],
+                self._space.interval(fitted.copy(), above)[1],
+            )
+        return Interval(*map(self._objects, edges))
+
+
+class Forecast(PanelPrediction):
+    """Fits for the periods after each series' last, series by series and then step by step."""
+
+    def __init__(self, results: Any, steps: int, new: Any) -> None:
+        check_count("steps", steps, 1)
+        fit, predictors = results.fit_by_level, results.data.predictors
+        check_size(
+            "The forecasts",
+            (steps, len(predictors.history.last), fit.sample.block.exog.shape[1]),
+            "Ask for fewer.",
+        )
+        queries, units = predictors.future(steps, new)
+        anchors = run_ahead(fit, queries).swapaxes(0, 1).reshape(len(units) * steps, -1)
+        known, index = np.isfinite(anchors[:, 0]), pd.RangeIndex(1, steps + 1, name="step")
+        if predictors.history.names is not None:
+            index = pd.MultiIndex.from_product([predictors.history.names[units], index])
+        if not known.all():
+            warn(
+                f"The forecast for {listing(index[~known])} is NaN: a lag falls in a gap, a predictor is "
+                f"missing, or {fit.rule.undetermined_reason}."
+            )
+        super().__init__(
+            results, Queries(queries.swapaxes(0, 1).reshape(len(known), -1)[known], known, index), fit
+        )
+        self.anchors, self._horizon = anchors[known], steps
+
+    @property
+    def _steps(self) -> Array:
+        return np.flatnonzero(self.known) % self._horizon + 1
+
+    @cached_property
+    def _estimates(self) -> Fits:  # type: ignore[override]
+        fit, back = self._fit, np.arange(self._horizon)
+        steps = Fits(fit, fit.rule.functionals(self._queries.exog), self.anchors, "tangents")
+        places = np.where(self.known, self.known.cumsum() - 1, -1)
+        earlier = np.where(
+            back < self._steps[:, None], places[np.flatnonzero(self.known)[:, None] - back], -1
+        )
+        return Propagated(fit, steps.functionals, self.anchors, steps=steps, earlier=earlier)

@@ -1,0 +1,253 @@
+"""Results of a formula with absorbed effects, a random intercept, lags or a baseline."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frechetreg.core.arrays import Array
+from frechetreg.core.entries import Entries
+from frechetreg.estimators.panels.levels import Absorbed, RandomIntercept
+from frechetreg.estimators.panels.rule import PanelRule
+from frechetreg.estimators.panels.tests import PanelTests
+from frechetreg.estimators.theta.diagnostics import Theta
+from frechetreg.exceptions import InputError, UnavailableError, listing
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.sample import Sample
+from frechetreg.inference.covariance import Covariance, Serial
+from frechetreg.inference.hypotheses import TermTests
+from frechetreg.inference.influence import Fits, Mapped
+from frechetreg.inputs.queries import Queries
+from frechetreg.results.base import Results
+from frechetreg.results.contrast import Contrast
+from frechetreg.results.forecast import Forecast, PanelPrediction
+from frechetreg.results.functionals import Functionals
+from frechetreg.results.linear import FrechetResults
+from frechetreg.results.linear_findings import LinearFindings
+from frechetreg.results.prediction import Prediction
+
+#: Under lags, the errors must be clustered on an absorbed factor whose levels average fewer rows than this.
+SHORT_PANEL = 30
+
+
+class PanelResults(FrechetResults):
+    """`params` are the population's, and for the response less β times any past objects.
+
+    Examples
+    --------
+    >>> import frechetreg as fr
+    >>> results = fr.frechet_ols("bill_length_mm ~ sex | species", fr.datasets.load_penguins()).fit()
+    >>> round(results.rsquared_within, 2)
+    0.39
+    """
+
+    fit: Fit[PanelRule]
+
+    def __init__(self, model: Any, fit: Fit[PanelRule], covariance: Covariance) -> None:
+        rule, covariance = fit.rule, copy(covariance)
+        levels, clusters = rule.levels, rule.working.clusters
+        if covariance.pooled and not rule.ignores_responses:
+            raise InputError("Here a lag's noise is not that of one residual. Use cov_type='robust'.")
+        for factor in rule.bias.tables if rule.bias else ():
+            is_short = len(rule.working) < SHORT_PANEL * len(levels.totals[factor])
+            if is_short and factor not in levels.nested_in(clusters):
+                raise InputError(
+                    f"With lags, the errors must be clustered on {rule.structure.factors[factor]!r}, whose "
+                    "series are short. Put it first after the |, and leave cov_type out."
+                )
+        if covariance.name == "CR1" and isinstance(levels, Absorbed):
+            second = [pd.factorize(covariance.options["second"])[0]] if "second" in covariance.options else []
+            counts = levels.fixest_counts([np.asarray(clusters), *second])
+            covariance.options = {**covariance.options, "counts": counts if counts[1] > 1 else None}
+        super().__init__(model, fit, covariance.with_rank(rule.rank, levels.rank))
+
+    @cached_property
+    def findings(self) -> LinearFindings:
+        return PanelFindings(self)
+
+    @property
+    def df_resid(self) -> int:
+        """Rows less the fit's degrees of freedom, those of absorbed effects included."""
+        return self.covariance.df_resid
+
+    @cached_property
+    def tests(self) -> TermTests:
+        return PanelTests(self.fit, self.covariance)
+
+    def _tests_on(self, sample: Sample) -> TermTests:
+        return PanelTests(Fit(sample, PanelRule(sample, self.fit.rule.power)), self.covariance)
+
+    @cached_property
+    def rsquared_within(self) -> float:
+        """The share of what the absorbed effects leave that the other terms explain."""
+        rule = self.fit.rule
+        if not isinstance(rule.levels, Absorbed):
+            raise UnavailableError("rsquared_within is for absorbed effects, as in y ~ x | id. Use rsquared.")
+        return rule.rsquared_within()
+
+    @property
+    def icc(self) -> float:
+        """The intraclass correlation: the random intercept's share of the variance that the terms leave."""
+        if not isinstance(self.fit.rule.levels, RandomIntercept):
+            raise UnavailableError("icc is for a random intercept, as in y ~ x + (1 | id).")
+        return self.fit.rule.levels.icc
+
+    @cached_property
+    def object_params(self) -> pd.DataFrame:
+        """For each lag and baseline its `estimate`, `se`, `pvalue`, and 95% `lower` and `upper`."""
+        rule = self.tests.fit.rule.variant(power=self.fit.rule.power)  # type: ignore[attr-defined]
+        if not rule.past:
+            raise UnavailableError("object_params is for formulas with lag(k) or baseline(Z).")
+        # Each is the fit's change when its past object moves one unit.
+        moves = np.kron(np.eye(len(rule.beta)), rule.past.direction)
+        functionals = np.pad(moves, [(0, 0), (rule.design.rank, 0)])
+        changes = Fits(Fit(self.tests.fit.sample, rule), functionals, rule.evaluate(functionals), "tangents")
+        errors = self.sandwich.errors(Mapped(changes, partial(np.dot, b=rule.past.direction[:, None]), 1))
+        beta, half = rule.beta[:, None], errors.critical(0.05) * errors.se
+        table = np.hstack([beta, errors.se, errors.pvalues(beta), beta - half, beta + half])
+        return pd.DataFrame(table, rule.structure.past_names, ["estimate", "se", "pvalue", "lower", "upper"])
+
+    # ---- Prediction
+
+    @cached_property
+    def fit_by_level(self) -> Fit[PanelRule]:
+        return replace(self.fit, rule=self.fit.rule.by_level)
+
+    def _prediction(self, queries: Queries) -> Prediction:
+        has_levels = (self.fit.rule.parts(queries.exog)[2] >= 0).any()
+        return PanelPrediction(self, queries, self.fit_by_level if has_levels else self.fit)
+
+    def get_contrast(self, new: Any, reference: Any) -> Contrast:
+        """The fits at `new` less those at `reference` (one row, or one for each), with errors and bands."""
+        both = self.queries(new), self.queries(reference)
+        plain = all(queries.exog.shape[1] == len(self.data.predictors.names) for queries in both)
+        fit = self.fit if plain else self.fit_by_level
+        return Contrast.row_by_row(*(Prediction(self, queries, fit) for queries in both))
+
+    def forecast(self, steps: int = 1, new: Any = None) -> Forecast:
+        """Fits for the periods after each series' last, with each step's fed into the next one's lags.
+
+        Parameters
+        ----------
+        steps : int
+        new : frame or dict, optional
+            The predictors in those periods: a row for each series and step, or one for each step that serves
+            every series. The `panel` column, if it is there, chooses the series.
+
+        Returns
+        -------
+        Prediction
+            Series by series, and then step by step. `prediction_band` and `prediction_radius` are for the
+            coming objects, and `conf_band` is for their mean.
+        """
+        if not self.fit.rule.structure.lags:
+            raise UnavailableError("forecast is for formulas with lag(k). Use get_prediction().")
+        return Forecast(self, steps, new)
+
+    def frechet_weights(self, new: Any = None) -> Any:
+        """(k, n) the signed weight of each training row in each fit. Each row sums to 1."""
+        if self.fit.rule.past:
+            raise UnavailableError("These fits weigh the past objects too, by the numbers in object_params.")
+        return super().frechet_weights(new)
+
+    def regress_functional(self, *functionals: Any) -> Any:
+        """As for any results. The past objects give way to their functionals too."""
+        results, sample = copy(self), self.fit.sample
+        if self.fit.rule.past:
+            measure = partial(_measured, Functionals(functionals, self.space))
+            predictors, rows = sample.predictors.measured(measure, sample.block)
+            results.fit = replace(self.fit, sample=replace(sample, rows=rows, predictors=predictors))
+            results.model = copy(self.model)
+            results.model.data = replace(self.model.data, predictors=predictors)
+        return FrechetResults.regress_functional(results, *functionals)
+
+    # ---- What rests on the design alone
+
+    @cached_property
+    def _plain(self) -> Results:
+        """On the same rows, without effects or past objects. A series is then correlated."""
+        sample, structure, covariance = self.fit.sample, self.fit.rule.structure, self.covariance
+        sample = replace(sample, rows=replace(sample.block, exog=structure.split(sample.block.exog)[0]))
+        if structure.lags and covariance.independent:
+            covariance = Serial("HAC", {"order": structure.time_order}, sample.rows)
+        rule = GlobalRule.learn(sample.coordinates)
+        return Results(self.model, Fit(sample, rule, self.fit.estimator), covariance)
+
+    def featured(self, limit: int, coordinates: bool = False, responses: Any = None) -> Entries:
+        return self._plain.featured(limit, coordinates, self.responses if responses is None else responses)
+
+    def _mean_prediction(self) -> Prediction:
+        return self._plain._mean_prediction()
+
+    @cached_property
+    def theta(self) -> Theta:
+        """Θ diagnostics, for the rows once the effects are taken out."""
+        if self.fit.rule.past:
+            raise UnavailableError("The rank test of Θ does not allow for lags or baselines.")
+        return super().theta
+
+    def _refuse(self, what: str, instead: str) -> UnavailableError:
+        return UnavailableError(f"{what} does not allow for effects, lags or baselines. Use {instead}.")
+
+    def average_effect(
+        self, variable: str, values: Any = None, at: Any = None, method: str = "regression", **options: Any
+    ) -> Contrast:
+        """As for any results, by regression."""
+        if method == "doubly_robust":
+            raise self._refuse("A propensity model", "method='regression'")
+        return super().average_effect(variable, values, at, method, **options)
+
+    def mv_test(self, *_: Any, **__: Any) -> Any:
+        raise self._refuse("mv_test", "anova()")
+
+    def get_influence(self) -> Any:
+        raise self._refuse("get_influence", "resid_distance or diagnostics()")
+
+    diagnostics = Results.diagnostics
+
+
+def _measured(function: Functionals, points: Array, readings: Any = None) -> Array:
+    values = function.of_responses(function.space.decode(points.copy()), readings)
+    return function.checked(values, "past objects")
+
+
+class PanelFindings(LinearFindings):
+    def summary_facts(self) -> dict[str, Any]:
+        rule = self.rule
+        facts = {"Within R-squared": self.results.rsquared_within} if rule.levels.rank else {}
+        facts |= {"Intraclass correlation": rule.levels.icc} if rule.structure.random else {}
+        return facts | super().summary_facts()
+
+    def summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
+        tables = super().summary_tables(alpha)
+        if not self.rule.past:
+            return tables
+        table = self.results.object_params.iloc[:, :3].set_axis(["coef", "std err", "P>|t|"], axis=1)
+        return {"Past objects": table, **tables}
+
+    def _aliased_notes(self, names: Array) -> Iterator[str]:
+        rule = self.rule
+        varied = np.ptp(rule.structure.split(self.results.fit.sample.block.exog)[0], axis=0) > 0
+        absorbed = (varied & (np.ptp(rule.working.exog, axis=0) == 0))[~rule.design.kept[1:]]
+        if absorbed.any():
+            yield f"Absorbed by the effects, and so not estimated: {listing(names[absorbed])}."
+        yield from super()._aliased_notes(names[~absorbed])
+
+    def summary_notes(self) -> Iterator[str]:
+        rule, structure = self.rule, self.rule.structure
+        levels = zip(structure.factors, rule.levels.totals, strict=True)
+        if factors := ", ".join(f"{name} ({len(totals):,} levels)" for name, totals in levels):
+            kind = "Random intercept, by REML" if structure.random else "Absorbed effects"
+            yield f"{kind}: {factors}. The fits above are the population's; R-squared includes the effects."
+        if rule.levels.rank and (alone := np.count_nonzero(rule.levels.singletons)):
+            yield f"Singletons, alone in a level, which say nothing of the slopes: {alone:,} of the rows."
+        if rule.past:
+            yield "The fits above are at the mean past object, and the intercept is at coordinates of 0."
+        if rule.bias:
+            yield "The lags are corrected for the bias that absorbed effects give them (Nickell's)."
+        yield from super().summary_notes()
