@@ -12,8 +12,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from frechetreg.core.arrays import Array, chunks, crossed_codes
-from frechetreg.core.rows import Rows
+from frechetreg.core.arrays import Array, chunks, crossed_codes, group_sums, squared_norms
+from frechetreg.core.rows import Block, Rows
 from frechetreg.exceptions import InputError, UnavailableError, check_choice, check_count, listing
 from frechetreg.fitting import scores
 from frechetreg.fitting.scores import Scores, Square
@@ -172,6 +172,19 @@ class LiangZeger(Summed):
 
     def _square(self, units: Any, square: Square) -> Array:
         return square(units.raw, 1.0) * self._correction(self._counts[1])
+
+    def forms(self, estimates: Estimates) -> Any:
+        """Coefficients in memory need only the clusters' sums, unless a cluster settles one alone."""
+        if isinstance(self.rows, Block) and estimates.shares_residuals and len(estimates) <= self.rank:
+            rows = estimates.scores()
+            codes = np.asarray(rows.clusters)
+            if np.bincount(codes, squared_norms(rows.basis)).max() < 1 - scores.SATURATED:
+                sums = (group_sums(codes, rows.vectors[0], weights) for weights in rows.multipliers)
+                values = np.array([squared_norms(each.T) for each in sums]) * self._correction(
+                    self._counts[1]
+                )
+                return values, *np.zeros((2, len(estimates), 1))
+        return super().forms(estimates)
 
 
 class TwoWay(LiangZeger):

@@ -1,12 +1,13 @@
 """Effects of factors' levels, absorbed or random. Each turns the model into least squares on working rows."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 from scipy import sparse
 
-from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, squared_norms, starts_of
 from frechetreg.core.rows import Block
 from frechetreg.exceptions import ConvergenceWarning, InputError, warn
 from frechetreg.fitting.design import ROUNDING
@@ -78,8 +79,8 @@ class Levels:
 
 def summed(effects: Sequence[Array], codes: Sequence[Array] | Array) -> Array:
     """(k, q) the effects of each row's levels, where −1 has none."""
-    tables = (np.pad(table, [(0, 1), (0, 0)]) for table in effects)
-    return sum(table.take(each, axis=0) for table, each in zip(tables, codes, strict=True))  # type: ignore[return-value]
+    tables = (np.vstack([table, 0 * table[:1]]) for table in effects)
+    return reduce(iadd, (table.take(each, axis=0) for table, each in zip(tables, codes, strict=True)))
 
 
 class Absorbed(Levels):
@@ -98,10 +99,15 @@ class Absorbed(Levels):
             return
         # Each level's dummy is scaled to length 1.
         self._scale = np.concatenate([self.totals[factor] for factor in self._others])[:, None] ** -0.5
-        members = sparse.vstack([self._members[factor] for factor in self._others]).multiply(self._scale)
-        dummies = members.multiply(1 / self.weights).T.tocsr()
-        self._gram, self._cross = members @ dummies, (self._members[self._largest] @ dummies).tocsr()
-        self._shares = self._cross.multiply(1 / self.totals[self._largest][:, None]).tocsr()
+        starts = starts_of([sizes[factor] for factor in self._others])
+        columns = (np.column_stack([codes[factor] for factor in self._others]) + starts).ravel()
+        dummies = sparse.csr_array((self._scale[columns, 0], columns, np.arange(n + 1) * len(starts)))
+        crossed = [self._members[factor].tocsr() @ dummies for factor in (self._largest, *self._others)]
+        self._cross, self._gram = (
+            crossed[0],
+            sparse.diags_array(self._scale[:, 0]) @ sparse.vstack(crossed[1:]),
+        )
+        self._shares = sparse.diags_array(1 / self.totals[self._largest]) @ self._cross
         self._inverse = None
         if len(self._scale) <= MAX_DENSE_LEVELS:
             strengths, axes = np.linalg.eigh((self._gram - self._cross.T @ self._shares).toarray())
@@ -142,13 +148,17 @@ class Absorbed(Levels):
         return self._solved([members @ centred for members in self._members])
 
     def working(self, values: Array) -> Array:
-        return values - summed(self.effects(values), self.codes)
+        swept = summed([-table for table in self.effects(values)], self.codes)
+        swept += values
+        return swept
 
     def predictors(self, exog: Array) -> Array:
         """A column that the effects absorb is left exactly constant, and so is aliased."""
-        swept, mean = self.working(exog), self._mean(exog)
-        left, spread, size = (np.linalg.norm(v, axis=0) for v in (swept - mean, exog - mean, exog))
-        return np.where(left > ABSORBED * spread + ROUNDING * size, swept, mean)
+        swept, mean = np.asfortranarray(self.working(exog)), self._mean(exog)
+        left, spread, size = (squared_norms(v.T) ** 0.5 for v in (swept - mean, exog - mean, exog))
+        absorbed = left <= ABSORBED * spread + ROUNDING * size
+        swept[:, absorbed] = mean[absorbed]
+        return swept
 
     def level_weights(self, codes: Array) -> Array:
         sides = [

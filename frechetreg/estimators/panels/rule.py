@@ -5,6 +5,7 @@ objects, and β on the query's own.
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -76,7 +77,7 @@ class PanelRule(GlobalRule):
         fitted = GlobalRule.learn(self.working)
         super().__init__(fitted.design, fitted.offset, fitted.effects)
         self._check_rows(self.rank)
-        self._nested, self._noise = levels.nested_in(block.clusters), dict[Any, Any]()
+        self._nested, self._by_row = levels.nested_in(block.clusters), dict[Any, Any]()
 
     def _levels(self, codes: list[Array], weights: Array | None) -> Levels:
         if self.structure.random:
@@ -108,7 +109,7 @@ class PanelRule(GlobalRule):
 
     def variant(self, **attributes: Any) -> Self:
         other = copy.copy(self)
-        vars(other).update(attributes, _noise={})
+        vars(other).update(attributes, _by_row={})
         return other
 
     @cached_property
@@ -128,7 +129,7 @@ class PanelRule(GlobalRule):
 
     def rsquared_within(self) -> float:
         responses = self.levels.working(self._values[0]) if self.past else self.working.points
-        weights, residuals = self.levels.weights, self.residuals(self.working, self._basis)
+        weights, residuals = self.levels.weights, self.working_residuals
         total = weights @ squared_norms(responses - weights @ responses / weights.sum())
         rounding = ROUNDING**2 * weights @ squared_norms(self._values[0])
         return float(1 - np.vdot(residuals, residuals) / total) if total > rounding else 1.0
@@ -229,19 +230,28 @@ class PanelRule(GlobalRule):
 
     # ---- Influences
 
-    def _residuals(self, values: Array, nested: tuple[int, ...]) -> tuple[Array, Array]:
-        """Of (n, q) values, whitened: as they are, and as the noise that a sandwich is to sum."""
-        levels, values = self.levels, values - values[0]
-        working = self.working.whitened(levels.working(values))
-        fitted = self._basis.T @ working
-        residuals = working - self._basis @ fitted
-        noise = residuals * levels.slack(nested)[:, None] ** -self.power
-        if nested and self.samples_effects:
-            effects = levels.effects(values - self.design.basis(self._exog) @ fitted)
-            noise += self.working.whitened(
-                summed(*zip(*((effects[f], levels.codes[f]) for f in nested), strict=True))
-            )
-        return residuals, noise
+    def _residuals(self, values: Array) -> tuple[Array, Callable[[], list[Array]]]:
+        """The whitened residuals of (n, q) values, and a way to their levels' effects."""
+        residuals = self.working.whitened(self.levels.working(values - values[0]))
+        fitted = self._basis.T @ residuals
+        residuals -= self._basis @ fitted
+        return residuals, lambda: self.levels.effects(
+            values - values[0] - self.design.basis(self._exog) @ fitted
+        )
+
+    @cached_property
+    def working_residuals(self) -> Array:
+        return self.residuals(self.working, self._basis)
+
+    def _noise(self, residuals: Array, effects: Callable[[], list[Array]], nested: tuple[int, ...]) -> Array:
+        """What a sandwich is to sum."""
+        noise = residuals * self.levels.slack(nested)[:, None] ** -self.power if self.power else residuals
+        if not (nested and self.samples_effects):
+            return noise
+        tables, codes = ([each[factor] for factor in nested] for each in (effects(), self.levels.codes))
+        sampled = self.working.whitened(summed(tables, codes))
+        sampled += noise
+        return sampled
 
     def _leverages(self, nested: tuple[int, ...]) -> tuple[Array, Array]:
         """The scores' basis, with the share of each row that the effects leave; and β's influences.
@@ -254,10 +264,11 @@ class PanelRule(GlobalRule):
         basis[:, 0] *= bool(nested or not self.levels.rank)
         return basis, self.past.influences * slack**-self.power if self.past else slack[:, :0]
 
-    def _nested_in(self, block: Block) -> tuple[int, ...]:
-        """Two-way covariances ask about all the rows, with each set of clusters in turn."""
-        whole = len(block) == len(self.working) and np.array_equal(block.positions, self.working.positions)  # type: ignore[arg-type]
-        return self.levels.nested_in(block.clusters) if whole else self._nested
+    def _located(self, block: Block) -> tuple[Any, tuple[int, ...]]:
+        """Some rows' places, and the nested factors. Two-way covariances ask about each set of clusters."""
+        if block.positions is self.working.positions:
+            return slice(None), self.levels.nested_in(block.clusters)
+        return self._places[block.positions], self._nested
 
     def _with_past(self, scores: Scores, gaps: Array, influences: Array, rows: Any) -> Scores:
         """With the noise of β, times (J, k, dim) gaps from the weighted past objects to the queries' own."""
@@ -271,14 +282,15 @@ class PanelRule(GlobalRule):
         return scores.with_product(scores.product() + influences @ gaps.swapaxes(0, 1), hat)
 
     def flat_influences(self, functionals: Array, block: Block) -> Scores:
-        nested, rows = self._nested_in(block), self._places[block.positions]
-        if nested not in self._noise:
-            self._noise[nested] = self._residuals(self._net, nested)[1], *self._leverages(nested)
-        noise, basis, influences = (each.take(rows, axis=0) for each in self._noise[nested])
+        rows, nested = self._located(block)
+        if nested not in self._by_row:
+            noise = self._noise(self.working_residuals, lambda: self.level_effects, nested)
+            self._by_row[nested] = noise, *self._leverages(nested)
+        noise, basis, influences = (each[rows] for each in self._by_row[nested])
         on_basis, gaps, codes = self._split(functionals)
         assert (codes < 0).all(), "Fits that include effects are by_level's."
         roots = None if self.working.weights is None else np.sqrt(self.working.weights[rows])[None]
-        scores = Scores(on_basis @ self._basis.take(rows, axis=0).T, noise[None], basis, roots)
+        scores = Scores(on_basis @ self._basis[rows].T, noise[None], basis, roots)
         if self.past:
             gaps = gaps - on_basis @ self._past_effects - self.design.mass(on_basis) * self._values[1:, :1]
         return self._with_past(scores, gaps, influences, rows)
@@ -286,13 +298,13 @@ class PanelRule(GlobalRule):
     def influences(self, functionals: Array, training: Block, tangents: Array) -> Scores:
         """The tangents run to the objects of `with_past`."""
         (count, _, dim), n, levels = tangents.shape, len(training), self.levels
-        nested, (on_basis, _, codes) = self._nested_in(training), self._split(functionals)
+        nested, (on_basis, _, codes) = self._located(training)[1], self._split(functionals)
         values, own = np.split(tangents, [n * (1 + len(self.beta))], axis=1)
         values = values.reshape(count, -1, n, dim)
         net = np.tensordot(values, np.append(1, -self.beta), (1, 0)).swapaxes(0, 1).reshape(n, -1)
-        residuals, noise = (
-            part.reshape(n, count, dim).swapaxes(0, 1) for part in self._residuals(net, nested)
-        )
+        residuals, effects = self._residuals(net)
+        both = residuals, self._noise(residuals, effects, nested)
+        residuals, noise = (each.reshape(n, count, dim).swapaxes(0, 1) for each in both)
         basis, influences = self._leverages(nested)
         multipliers, subjects = on_basis @ self._basis.T, None
         if (codes >= 0).any():
@@ -316,7 +328,7 @@ class PanelRule(GlobalRule):
         """For balls from distances alone: the fit, plus each row's influence times its count less 1."""
         if self.past:
             raise UnavailableError(f"With lags, fits in {self.space!r} have only prediction_radius().")
-        noise = self._residuals(np.eye(len(training)), self._nested)[1]
+        noise = self._noise(*self._residuals(np.eye(len(training))), self._nested)
         changes = (counts[:, None] - 1) * (self._split(functionals)[0] @ self._basis.T) @ noise
         return self.functional_weights(functionals, training) + changes, np.ones(
             changes.shape[:2], dtype=bool

@@ -57,7 +57,7 @@ class _Matched(ClusterSignificance):
 
     def _pvalue(self, span: Array) -> float:
         rule, estimates = self.rule, self.estimates(span)
-        residuals = rule.residuals(rule.working, rule.design.orthonormal(rule.working))
+        residuals = rule.working_residuals
         squares, rounding = np.vdot(residuals, residuals), NEGLIGIBLE * np.vdot(rule.effects, rule.effects)
         if squares <= rounding:
             return float(rule.explained(span) <= rounding)
