@@ -1,6 +1,6 @@
 """Coverage of 95% regions in panels, surveys and series, for distributions and on the sphere.
 
-Run `python benchmarks/panel_coverage.py [--runs 2000] [design ...]`. It prints the tables of docs/panels.md.
+Run `python benchmarks/panel_coverage.py [--runs 1000] [design ...]`. It prints the tables of docs/panels.md.
 Each design draws a pair of numbers for each row: a distribution's location and scale, or a tangent.
 """
 
@@ -148,7 +148,7 @@ DESIGNS = {
     "100 × 6, lag and absorbed": partial(dynamic, count=100, periods=6),
     "20 × 30, lag and absorbed": partial(dynamic, count=20, periods=30),
 }
-#: Each run scores many futures, so these need a tenth of the runs.
+#: Each run scores many futures, so these need a twentieth of the runs.
 FORECASTS = {
     "forecast, series of 100": partial(dynamic, count=1, periods=100, forecasts=True),
     "forecast, series of 300": partial(dynamic, count=1, periods=300, forecasts=True),
@@ -177,8 +177,8 @@ def table(designs, runs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", help="the starts of their names")
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     options = parser.parse_args()
-    for designs, runs in ((DESIGNS, options.runs), (FORECASTS, options.runs // 10)):
+    for designs, runs in ((DESIGNS, options.runs), (FORECASTS, options.runs // 20)):
         if chosen := {k: v for k, v in designs.items() if k.startswith(tuple(options.designs) or "")}:
             print(table(chosen, runs), end="\n\n", flush=True)

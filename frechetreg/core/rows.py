@@ -19,6 +19,8 @@ Total = TypeVar("Total")
 
 BLOCK_CELLS = 2**16
 MIN_BLOCK_ROWS = 32
+#: Sums over clusters take this many blocks at once, since each batch of clusters has a fixed cost.
+CLUSTER_BLOCKS = 4
 
 #: An even spread of this many rows gives a first guess at the data's centre and scale.
 PILOT_ROWS = 256
@@ -150,7 +152,9 @@ class Block(Rows):
             return self.reduce(kernel, merge)
         order = np.argsort(self.clusters, kind="stable")
         codes = self.clusters[order]
-        cuts = np.unique(np.searchsorted(codes, codes[[part.start for part in self._parts]]))
+        cuts = np.unique(
+            np.searchsorted(codes, codes[[part.start for part in self._parts[::CLUSTER_BLOCKS]]])
+        )
         return functools.reduce(merge, (kernel(self.take(rows)) for rows in np.split(order, cuts[1:])))
 
     @property

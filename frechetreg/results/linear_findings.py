@@ -113,7 +113,7 @@ class LinearFindings(Findings):
 
     @property
     def _has_theta(self) -> bool:
-        return bool(self.results.df_model) and hasattr(self.results, "theta")
+        return bool(self.results.df_model)
 
     def _theta_notes(self) -> Iterator[str]:
         theta, method = self.results.theta, self.results.method

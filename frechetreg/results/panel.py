@@ -217,6 +217,8 @@ def _measured(function: Functionals, points: Array, readings: Any = None) -> Arr
 
 
 class PanelFindings(LinearFindings):
+    _has_theta = False
+
     def summary_facts(self) -> dict[str, Any]:
         rule = self.rule
         facts = {"Within R-squared": self.results.rsquared_within} if rule.levels.rank else {}

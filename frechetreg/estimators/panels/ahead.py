@@ -10,13 +10,16 @@ import pandas as pd
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.folds import DEFAULT_FOLDS, Folds
-from frechetreg.core.rows import Block, Rows
+from frechetreg.core.rows import Block, Rows, spaced_positions
 from frechetreg.estimators.panels.rule import PanelRule
 from frechetreg.exceptions import InputError
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.scores import Scores
 from frechetreg.inference.influence import Fits
+
+#: A forecast's regions are calibrated on at most this many rows, in a flat space and in a curved one.
+MAX_FLAT, MAX_CURVED = 20_000, 1_000
 
 
 def run_ahead(fit: Fit[PanelRule], queries: Array) -> Array:
@@ -104,6 +107,7 @@ def _runs(fit: Fit[PanelRule], count: int | None, step: int) -> Iterator[tuple[A
         [periods.get_indexer(pd.MultiIndex.from_arrays([units, ticks - back])) for back in range(step)]
     )
     chains = chains[::-1, (chains >= 0).all(axis=0)]
+    chains = chains[:, spaced_positions(chains.shape[1], MAX_FLAT if fit.sample.space.flat else MAX_CURVED)]
     ends = times[chains[-1]]
     for run in filter(len, np.array_split(np.unique(ends), count or DEFAULT_FOLDS)):
         held = chains[:, (ends >= run[0]) & (ends <= run[-1])]
