@@ -143,6 +143,7 @@ def levels(runs):
         ("uniform", (7, 60), 0, percents),
         ("gamma(2)", (20, 150), 0.7, None),
         ("Poisson(3)", (40, 400), 0.8, None),
+        ("negative binomial †", (4, 25), 0, None),
     ]
 
     def row(law, pair, rho, grid):

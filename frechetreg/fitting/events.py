@@ -7,7 +7,7 @@ from frechetreg.core.rows import PILOT_ROWS, Block, Rows
 
 
 def event_sizes(rows: Rows) -> Array:
-    """(P,) where half of the rows tie at a coordinate's least or greatest value, how far the others lie
+    """(P,) where a quarter of the rows tie at a coordinate's least or greatest value, how far the others lie
     from it, as a root mean square. NaN where all rows tie, and 0 where few do."""
     pilot = rows.spaced(PILOT_ROWS).points
     sizes = np.zeros(pilot.shape[1])
@@ -29,5 +29,5 @@ def event_sizes(rows: Rows) -> Array:
 
     counts, sums = rows.reduce(departures)
     events, squares = counts.min(axis=0), np.where(counts[0] <= counts[1], sums[0], sums[1])
-    sizes[columns] = np.sqrt(squares / np.where(events > 0, events, np.nan)) * (2 * events <= len(rows))
+    sizes[columns] = np.sqrt(squares / np.where(events > 0, events, np.nan)) * (4 * events <= 3 * len(rows))
     return sizes

@@ -100,11 +100,17 @@ class Prediction(Uncertain):
         return self._objects(self.entry_errors.copy())
 
     def _edges(self, half_width: Array) -> tuple[Array, Array]:
-        lower, upper = self._space.interval(self._centres, half_width)
+        lower, upper = self._widened(*self._space.interval(self._centres, half_width))
         if self._centres is self.anchors:
             return lower, upper
         turns = self._centre_entries - self._space.decode(self._centres.copy())
         return lower + turns, upper + turns
+
+    def _widened(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """By the blur that small groups of readings put on steps, if there is any."""
+        if getattr(self._space, "steps", None) is None:
+            return lower, upper
+        return self._space.allowing_for_steps(lower, upper, np.asarray(self._results.resid))
 
     def density_band(self, alpha: float = 0.05, support: Any = None, seed: int = 0) -> DensityBand:
         """Fitted densities with simultaneous bands, by the delta method on the log scale.
@@ -145,6 +151,9 @@ class Prediction(Uncertain):
             radii = sandwich.radii(self._tangents, alpha)
         else:
             radii = bootstrap_radii(self._tangents, sandwich, alpha)
+        if getattr(space, "steps", None) is not None:
+            lower, upper = self._widened(self.entries, self.entries)
+            radii += np.linalg.norm((upper - lower) * space.coordinate_scale(), axis=1)
         if self._centres is not self.anchors:
             radii += np.sqrt(
                 space.squared_distance(space.project(self.anchors), space.project(self._centres))

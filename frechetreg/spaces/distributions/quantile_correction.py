@@ -22,6 +22,7 @@ from frechetreg.spaces.distributions.quantile_shape import (
     sampling_map,
     shape_families,
 )
+from frechetreg.spaces.distributions.steps import MIDPOINTS, Steps
 from frechetreg.spaces.distributions.valid_quantiles import valid_quantiles
 from frechetreg.spaces.distributions.weighted import effective_sizes, evenly_weighted
 
@@ -31,6 +32,8 @@ LARGEST_CORRECTED = 3000
 LARGEST_ON_KNOTS = 300
 #: Readings are discrete where two of them tie with at least this chance.
 DISCRETE = 0.05
+#: A value that this share of the readings take is a step.
+STEP = 0.05
 
 Unbias = Callable[[Array, int], Array]
 
@@ -55,13 +58,16 @@ def true_quantiles(
     groups: Grouped, check: Callable[[Groups], Groups], levels: Array, bounds: tuple[float, float]
 ) -> tuple[Array, tuple[str, ...]]:
     """(G, M) nondecreasing quantiles inside the bounds, and a note if the readings are in time order."""
-    sizes = groups.by_group(effective_sizes) if groups.weighted else groups.sizes
-    levels, sizes = _inner_levels(levels, sizes), _size_classes(sizes)
+    effective = groups.by_group(effective_sizes) if groups.weighted else groups.sizes
+    levels, sizes = _inner_levels(levels, effective), _size_classes(effective)
     curves, exact, readings, correlations = groups.by_group(lambda some: _summarise(check(some), levels))
     large = sizes > LARGEST_ON_KNOTS
     detail = exact - _at(curves[large], levels)
     values, counts = np.unique(readings, return_counts=True)
     discrete = counts @ (counts - 1.0) > DISCRETE * len(readings) ** 2
+    repeated = len(values) < 0.9 * len(readings)
+    has_steps = repeated and counts.max() >= STEP * len(readings)
+    steps = Steps.of(_at(curves, MIDPOINTS), effective, values) if has_steps else None
     # One wild reading, such as a code for "missing", must not reach the other groups.
     ranges = curves[:, -1] - curves[:, 0]
     donors = ranges <= 10 * (np.quantile(ranges, 0.9, method="lower") or np.inf)
@@ -81,8 +87,8 @@ def true_quantiles(
 
     quantiles = _at(curves, levels)
     quantiles[large] += detail
-    repeated = len(values) < 0.9 * len(readings)
-    return valid_quantiles(quantiles, sizes, bounds, values if repeated else None), notes
+    quantiles = valid_quantiles(quantiles, sizes, bounds, values if repeated else None)
+    return steps.attached_to(quantiles) if steps else quantiles, notes
 
 
 def _correct(

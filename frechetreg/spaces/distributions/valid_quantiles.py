@@ -13,6 +13,8 @@ NEGLIGIBLE = 0.1
 ROUNDS = 10
 #: Less than this many typical standard errors from a bound is on it.
 TRACE = 0.5
+#: Less than this share of a step from a value is a ripple of the correction.
+RIPPLE = 0.05
 
 
 def valid_quantiles(rows: Array, sizes: Array, bounds: tuple[float, float], values: Array | None) -> Array:
@@ -23,10 +25,11 @@ def valid_quantiles(rows: Array, sizes: Array, bounds: tuple[float, float], valu
     """
     lower, upper = bounds if values is None else values[[0, -1]].clip(*bounds)
     trend = _SizeTrend(sizes)
+    rows = _without_ripples(rows, values)
     valid = project_rows(rows.copy(), None, lower, upper)
     slopes, variances = trend.inverse @ rows, _variances(valid)
     if values is not None:
-        rounded = values[np.searchsorted((values[1:] + values[:-1]) / 2, valid)].clip(lower, upper)
+        rounded = nearest_values(valid, values).clip(lower, upper)
         # Rounding has a noise of its own, for which a whole standard error leaves room.
         if trend.strength(trend.inverse @ rounded - slopes, _variances(rounded)) <= 1:
             return rounded
@@ -57,6 +60,17 @@ def valid_quantiles(rows: Array, sizes: Array, bounds: tuple[float, float], valu
         trace = min(TRACE * (_typical(_variances(valid)) / len(rows)) ** 0.5, (upper - lower) / 2)
         valid[low & (valid < lower + trace)], valid[high & (valid > upper - trace)] = lower, upper
     return valid
+
+
+def _without_ripples(rows: Array, values: Array | None) -> Array:
+    if values is None or len(values) < 2:
+        return rows
+    nearest = nearest_values(rows, values)
+    return np.where(np.abs(rows - nearest) < RIPPLE * np.diff(values).min(), nearest, rows)
+
+
+def nearest_values(rows: Array, values: Array) -> Array:
+    return values[np.searchsorted((values[1:] + values[:-1]) / 2, rows)]
 
 
 def _batches(rows: Array) -> list[slice]:

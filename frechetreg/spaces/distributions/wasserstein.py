@@ -28,6 +28,7 @@ from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.samples import naming, read_samples, row_labels
 
 DEFAULT_LEVELS, FINE_LEVELS = 100, 5000
+NEARBY = 0.125
 
 
 class Wasserstein(FlatSpace, name="wasserstein"):
@@ -57,6 +58,8 @@ class Wasserstein(FlatSpace, name="wasserstein"):
 
     linear = one_unit = True
     argument_name = "quantile level"
+    #: The `Steps` of the readings behind the quantiles that were read, if they have any.
+    steps: Any = None
 
     def __init__(
         self,
@@ -109,7 +112,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
         """
         groups, index = read_samples(samples, weights)
         with naming(index):
-            return self._labelled(self.estimate(groups)[0], index)
+            return self._labelled(np.asarray(self.estimate(groups)[0]), index)
 
     def from_densities(self, densities: Any, support: Any) -> Any:
         """Quantiles of densities that are linear between the support points and 0 outside them.
@@ -265,6 +268,7 @@ class Wasserstein(FlatSpace, name="wasserstein"):
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         space, entries = super().read(objects, labels)
+        space.steps = getattr(objects, "steps", None) if isinstance(objects, np.ndarray) else None
         if self.grid is None and entries.shape[1] == 1:
             raise InputError(
                 "The response has one column, which is no distribution. For readings, name their groups with "
@@ -338,6 +342,24 @@ class Wasserstein(FlatSpace, name="wasserstein"):
             edge[~unknown] = self._nearest(edge[~unknown])
             edge.clip(*self._bounds, out=edge)
         return edges
+
+    def allowing_for_steps(self, lower: Array, upper: Array, residuals: Array) -> tuple[Array, Array]:
+        """(k, M) edges, widened by the bias that `steps` can put on fits between them."""
+        plain = Wasserstein(lower=self.lower, upper=self.upper)
+        means = residuals @ np.broadcast_to(self.coordinate_scale(), self.levels.shape) ** 2
+        fits, bias = self.steps.bias(np.nan_to_num(means), plain.estimate)
+        biases = np.interp(np.linspace(lower, upper, 5), fits, bias)
+        lower, upper = lower + biases.min(axis=0, initial=0), upper + biases.max(axis=0, initial=0)
+        lower, upper = np.fmin.accumulate(lower[:, ::-1], axis=1)[:, ::-1], np.fmax.accumulate(upper, axis=1)
+        return lower.clip(*self._bounds), upper.clip(*self._bounds)
+
+    def event_sizes(self, point: Array, observed: Array) -> Array:
+        """A group can leave a tie by as much as others do at levels nearby, and by half a step anywhere."""
+        sizes = super().event_sizes(point, observed) / self.coordinate_scale()
+        tied = np.flatnonzero(sizes)
+        starts, ends = np.searchsorted(self.levels[tied], self.levels[tied] + [[-NEARBY], [NEARBY]])
+        sizes[tied] = [sizes[tied[start:end]].max() for start, end in zip(starts, ends, strict=True)]
+        return sizes.clip(self.steps.least / 2 if self.steps else 0) * self.coordinate_scale()
 
     def entry_names(self) -> list[Hashable]:
         return list(self.labels or self.levels.round(12).tolist())
