@@ -9,7 +9,13 @@ import numpy as np
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Groups
 from frechetreg.exceptions import InputError, check_number
-from frechetreg.spaces.distributions.weighted import LINEAR, in_order, interpolated
+from frechetreg.spaces.distributions.weighted import (
+    LINEAR,
+    distinct,
+    half_mean_difference,
+    in_order,
+    interpolated,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,17 +96,9 @@ def _sd(values: Array, widths: Array) -> Array:
 
 
 def _gini(ordered: Array, widths: Array) -> Array:
-    """E|X − X′| / 2EX = ∫(2u − 1)Q(u)du / ∫Q(u)du, for ordered values with these probabilities."""
+    """E|X − X′| / 2EX, for ordered values with these probabilities."""
     means = np.vecdot(ordered, widths)
-    return np.vecdot(ordered, widths * (2 * widths.cumsum(axis=-1) - widths - 1)) / np.where(
-        means > 0, means, np.nan
-    )
-
-
-def _distinct(shares: Array) -> Array:
-    """The chance that two draws are different readings. Dividing by it leaves a spread almost unbiased."""
-    chances = 1 - np.vecdot(shares, shares)
-    return np.where(chances > 0, chances, np.nan)
+    return half_mean_difference(ordered, widths) / np.where(means > 0, means, np.nan)
 
 
 NAMED = {
@@ -111,7 +109,7 @@ NAMED = {
         Functional(
             "sd",
             lambda space, q: _sd(q, _widths(space)),
-            lambda x, p: _sd(x, p) / _distinct(p) ** 0.5,
+            lambda x, p: _sd(x, p) / distinct(p) ** 0.5,
             (0, np.inf),
         ),
         Functional(
@@ -123,7 +121,7 @@ NAMED = {
         Functional(
             "gini",
             lambda space, q: _gini(q, _widths(space)),
-            lambda x, p: _gini(x, p) / _distinct(p),
+            lambda x, p: _gini(x, p) / distinct(p),
             (0, np.inf),
         ),
     )

@@ -38,6 +38,17 @@ def interpolated(ordered: Array, shares: Array, rows: Array, levels: Array, a: f
     return np.interp(wanted, (positions + 2 * np.arange(len(ordered))[:, None]).ravel(), ordered.ravel())
 
 
+def half_mean_difference(ordered: Array, shares: Array) -> Array:
+    """E|X − X′|/2 = ∫(2u − 1)Q(u)du for each row."""
+    return np.vecdot(ordered, shares * (2 * shares.cumsum(axis=-1) - shares - 1))
+
+
+def distinct(shares: Array) -> Array:
+    """The chance that two draws are different readings. Dividing by it leaves a spread almost unbiased."""
+    chances = 1 - np.vecdot(shares, shares)
+    return np.where(chances > 0, chances, np.nan)
+
+
 def effective_sizes(groups: Groups) -> Array:
     """(G,) Σp²/Σp³ for the shares p, rounded.
 
@@ -51,7 +62,10 @@ def effective_sizes(groups: Groups) -> Array:
 
 
 def evenly_weighted(groups: Groups) -> Groups:
-    """For each group, its weighted quantiles at the plotting positions of a sample of its effective size."""
+    """For each group, its weighted quantiles at the plotting positions of a sample of its effective size.
+
+    Interpolation draws them in a little, so they are given the weighted mean and mean absolute difference.
+    """
     sizes = effective_sizes(groups)
     even = Groups(np.empty((sizes.sum(), 1)), sizes)
     for members, ordered, shares in in_order(groups):
@@ -59,6 +73,11 @@ def evenly_weighted(groups: Groups) -> Groups:
         rows, ranks = np.nonzero(np.arange(own.max()) < own[:, None])
         levels = (ranks + 1 - BLOM) / (own[rows] + 1 - 2 * BLOM)
         values = interpolated(ordered, shares, rows, levels, BLOM)
+        values -= (np.bincount(rows, values) / own)[rows]
+        spreads = np.bincount(rows, values * (2 * ranks + 1 - own[rows])) / (own * (own - 1)).clip(1)
+        wanted = half_mean_difference(ordered - ordered[:, :1], shares) / distinct(shares)
+        values *= np.divide(wanted, spreads, np.ones(len(own)), where=(spreads > 0) & (wanted > 0))[rows]
+        values += (ordered[:, 0] + np.vecdot(ordered - ordered[:, :1], shares))[rows]
         unchanged = _are_even(shares)[rows]
         even.readings[even.starts[members[rows]] + ranks, 0] = np.where(
             unchanged, ordered[rows, ranks], values

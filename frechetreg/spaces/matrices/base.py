@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped, Groups
@@ -32,7 +33,11 @@ class SymmetricMatrices(Space):
 
     def __init__(self, *, nodes: Any = None) -> None:
         if nodes is not None:
-            self.nodes = list(nodes) if np.iterable(nodes) and not isinstance(nodes, str | set) else []
+            self.nodes = (
+                pd.Index(list(nodes)).tolist()
+                if np.iterable(nodes) and not isinstance(nodes, str | set)
+                else []
+            )
             if not 0 < len(self.nodes) == len(set(map(str, self.nodes))):
                 raise InputError(f"nodes must be a list of distinct names, not {reprlib.repr(nodes)}.")
 

@@ -62,7 +62,7 @@ def check_definite(matrices: Array) -> Array:
         _singular(matrices, factors) | _singular_as_saved(matrices, factors),
         "The matrix is singular",
         "An eigenvalue is 0 to the precision of its numbers, and this metric needs positive definite "
-        "matrices: use metric='frobenius', 'power' or 'bures'.",
+        "matrices: use metric='frobenius', 'power' or 'bures', or build them from readings with shrinkage.",
     )
     return np.linalg.cholesky(matrices) if factors is None else factors
 

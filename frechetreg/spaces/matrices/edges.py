@@ -21,7 +21,7 @@ def named_edges(columns: Names, gap: int) -> tuple[list[Hashable], Array] | None
 
     `gap` is 1 if the diagonal is left out, and otherwise 0.
     """
-    for separator in _SEPARATORS if columns else ():
+    for separator in _SEPARATORS if len(columns or ()) > 1 else ():
         pairs: list[Any] = [
             label if isinstance(label, tuple) else re.sub(r"^\[(.*)]$", r"\1", str(label)).split(separator)
             for label in columns or ()
