@@ -66,6 +66,7 @@ SPACES = {
     "shape_3d": (fr.Shape(), shapes(3)),
     "events": (fr.PointProcess(1), events(40)),
     "few_events": (fr.PointProcess(1), events(2.5)),
+    "few_events_plain": (fr.PointProcess(1, correct_bias=False), events(2.5)),
     "shares": (fr.Simplex("euclidean"), counts),
     "pseudocounts": (fr.Simplex("aitchison", pseudocount=0.5), counts),
 }

@@ -102,3 +102,12 @@ def test_nothing_depends_on_how_shapes_were_placed(rng, m):
 
     for first, second in zip(findings(shapes), findings(placed(shapes, rng)), strict=True):
         assert_allclose(first, second, rtol=1e-6, atol=1e-8)
+
+
+def test_named_landmarks_are_matched_by_name(rng):
+    x = rng.normal(size=10)
+    shapes = landmarks(x, rng)
+    frames = [pd.DataFrame(shape, list("abcde"), ["x", "y"]) for shape in shapes]
+    frames[3] = frames[3][::-1]
+    named, plain = (fr.FrechetOLS(y, x, "shape").fit() for y in (frames, shapes))
+    assert_allclose(named.fittedvalues, plain.fittedvalues)
