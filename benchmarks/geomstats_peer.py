@@ -76,9 +76,10 @@ def compare(name, x, space, peer, data, truth):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    for n in (30, 300):
+    for n in (100, 1000):
         rng = np.random.default_rng(0)
         x = rng.uniform(-1, 1, n)
-        compare("Rotations", x, *rotations(x, rng))
+        if n == 100:  # geomstats takes minutes on more rotations.
+            compare("Rotations", x, *rotations(x, rng))
         compare("10 landmarks in the plane", x, *shapes(x, rng, 10, 2))
         compare("30 landmarks in space", x, *shapes(x, rng, 30, 3))
