@@ -25,7 +25,7 @@ from scipy.spatial import distance, transform
 
 import frechetreg as fr
 from frechetreg.estimators import BY_NAME
-from frechetreg.sklearn import FrechetRegressor  # noqa: F401
+from frechetreg.sklearn import FrechetClassifier, FrechetRegressor  # noqa: F401
 
 #: Rows, predictors, and about how many numbers an object has.
 SIZES = {"usual": (300, 4, 16), "rows": (3000, 4, 16), "predictors": (300, 40, 16), "objects": (300, 4, 160)}
@@ -113,6 +113,7 @@ IN_BOTH = [
     "results.average_effect('x2', method='doubly_robust').tidy()",
     "results.pairwise('x2').tidy()",
     "results.plot_diagnostics()",
+    "results.importance()",
     "fr.compare_fits({'global': results, 'shrunken': model.fit_regularized()})",
     "fr.frechet_anova(y, site % 3, space)",
     "fr.change_point(y, space)",
@@ -144,6 +145,8 @@ CALLS = [
     *((space, call) for space in ("euclidean", "sphere") for call in IN_BOTH),
     *(("euclidean", call) for call in FLAT),
     *(("wasserstein", call) for call in DISTRIBUTIONS),
+    ("labels", "results.predict_proba(new)"),
+    ("labels", "FrechetClassifier().fit(x, y).predict(x)"),
 ]
 
 

@@ -21,12 +21,14 @@ class Kernel:
     profile : the kernel as a function of the squared distance
     sd : its standard deviation, which makes bandwidths comparable between kernels
     floor : a row whose kernel is no higher than this is not near the query
+    edge : the distance past which it is 0
     """
 
     name: str
     profile: Callable[[Array], Array]
     sd: float
     floor: float = 0.0
+    edge: float = 1.0
 
     def __reduce__(self) -> tuple[Callable[[str], "Kernel"], tuple[str]]:
         return as_kernel, (self.name,)
@@ -57,7 +59,7 @@ def _cap(values: Array) -> Array:
 KERNELS = {
     kernel.name: kernel
     for kernel in (
-        Kernel("gaussian", _gaussian, 1.0, floor=np.exp(-(5.0**2) / 2)),
+        Kernel("gaussian", _gaussian, 1.0, floor=np.exp(-(5.0**2) / 2), edge=GAUSSIAN_EDGE),
         Kernel("epanechnikov", _cap, 5**-0.5),
         Kernel("uniform", lambda squares: (squares <= 1).astype(float), 3**-0.5),
         Kernel("triangular", lambda squares: _cap(np.sqrt(squares)), 6**-0.5),

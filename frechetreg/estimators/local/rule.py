@@ -1,6 +1,6 @@
 """Local Fréchet regression (Petersen and Müller 2019): the weights of a kernel-weighted polynomial."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from frechetreg.estimators.local.axes import Axis, floors_on, positions_on
 from frechetreg.estimators.local.findings import LocalFindings
 from frechetreg.estimators.local.interpolation import Interpolant
 from frechetreg.estimators.local.kernels import Kernel
+from frechetreg.exceptions import SizeError
 from frechetreg.fitting.rule import MAX_PAIRS, WeightRule
 from frechetreg.fitting.scores import Scores
 
@@ -22,6 +23,7 @@ MIN_QUERIES = 8
 RANK_TOLERANCE = 1e-11
 #: Past `MAX_PAIRS`, more queries than this are read from a table of the fitted curve.
 MANY_QUERIES = 200
+MAX_WEIGHTS = 10**12
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,10 @@ class LocalRule(WeightRule):
         margin = np.where(np.isinf(self.bandwidth), np.inf, np.ptp(self._columns, axis=1))
         return self._columns.min(axis=1) - margin, self._columns.max(axis=1) + margin
 
+    def _positions(self, queries: Array) -> Array:
+        """Nothing is near a query past this limit, and its powers stay finite."""
+        return positions_on(self.axes, queries.clip(-1e35, 1e35))
+
     def _widths(self, positions: Array) -> Array:
         """The bandwidths on the axes' scales, widened where rows are isolated."""
         if not self.axes:
@@ -136,14 +142,15 @@ class LocalRule(WeightRule):
                 widths[:, column] /= axis.transform.slope(queries[:, column])
         return widths
 
-    def windows(self, queries: Array, counts: Array | None = None) -> KernelWindows:
-        """For (k, m) queries, with each row taken `counts` (k, n) times."""
-        m = len(self.bandwidth)
-        terms = np.empty((len(queries), self.n_terms, len(self.training)))
+    def windows(
+        self, queries: Array, counts: Array | None = None, rows: Array | slice = slice(None)
+    ) -> KernelWindows:
+        """For (k, m) queries, with each of these `rows` taken `counts` (k, n) times."""
+        m, columns = len(self.bandwidth), self._columns[:, rows]
+        terms = np.empty((len(queries), self.n_terms, columns.shape[1]))
         terms[:, 0] = 1
-        # Nothing is near a query past this limit, and its powers stay finite.
-        positions = positions_on(self.axes, queries.clip(-1e35, 1e35))
-        offsets = np.subtract(self._columns, positions[:, :, None], out=terms[:, 1 : m + 1])
+        positions = self._positions(queries)
+        offsets = np.subtract(columns, positions[:, :, None], out=terms[:, 1 : m + 1])
         mass = self.kernel(offsets, self._widths(positions))
         if self.degree == 2:
             for position, (first, second) in enumerate(zip(*np.triu_indices(m), strict=True), m + 1):
@@ -154,7 +161,8 @@ class LocalRule(WeightRule):
         within = ((lower <= positions) & (positions <= upper)).all(axis=1)
         near = within & (mass.max(axis=1) > self.kernel.floor)
         if self.training.weights is not None:
-            mass *= self.training.weights / self.training.weights.max()
+            weights = self.training.weights[rows]
+            mass *= weights / weights.max()
         return KernelWindows(terms, mass, near)
 
     def parts(self, count: int) -> list[slice]:
@@ -164,14 +172,37 @@ class LocalRule(WeightRule):
 
     def scan(self, queries: Array) -> Iterator[tuple[slice, KernelWindows]]:
         """The windows of any number of queries, a few at a time."""
-        parts = self.parts(len(queries))
-        for part in progress(parts, "Smoothing") if len(parts) > 100 else parts:
-            yield part, self.windows(queries[part])
+        return ((part, self.windows(queries[part])) for part in self._paced(len(queries)))
+
+    def _paced(self, count: int) -> Iterable[slice]:
+        parts = self.parts(count)
+        return progress(parts, "Smoothing") if len(parts) > 100 else parts
+
+    def _nearby(self, queries: Array) -> Iterator[tuple[Array, slice, KernelWindows]]:
+        """Queries that are close in the first predictor, the run of `_order` in reach, and their windows."""
+        positions, rows = self._positions(queries), self._order
+        reach = 1.001 * self.kernel.edge * self._widths(positions)[..., 0]
+        ends = positions[:, 0] - reach, positions[:, 0] + reach
+        starts, stops = np.searchsorted(self._columns[0], ends, sorter=rows)
+        if (pairs := int((stops - starts).sum())) > MAX_WEIGHTS:
+            raise SizeError(
+                f"Local fits at {len(queries):,} rows would weigh {pairs:.1e} pairs of rows, which takes "
+                f"hours; the limit is {MAX_WEIGHTS:.0e}. Predict at fewer rows, such as a grid or a sample."
+            )
+        order = positions[:, 0].argsort()
+        for part in self._paced(len(queries)):
+            some = order[part]
+            run = slice(max(starts[some].min() - 1, 0), stops[some].max() + 1)
+            yield some, run, self.windows(queries[some], rows=rows[run])
+
+    @cached_property
+    def _order(self) -> Array:
+        return self._columns[0].argsort()
 
     def determines(self, queries: Array) -> Array:
         determined, rest = np.ones(len(queries), dtype=bool), self._untabulated(queries)
-        for part, windows in self.scan(queries[rest]):
-            determined[rest[part]] = windows.determined
+        for some, _, windows in self._nearby(queries[rest]):
+            determined[rest[some]] = windows.determined
         return determined
 
     def weights(self, queries: Array, training: Block) -> Array:
@@ -191,14 +222,14 @@ class LocalRule(WeightRule):
     def _direct_averages(self, queries: Array) -> Array:
         offset, points = self._centred
         averages = np.empty((len(queries), points.shape[1]))
-        for part, windows in self.scan(queries):
-            averages[part] = np.where(windows.determined[:, None], windows.weights @ points, np.nan)
+        for some, run, windows in self._nearby(queries):
+            averages[some] = np.where(windows.determined[:, None], windows.weights @ points[run], np.nan)
         return averages + offset
 
     @cached_property
     def _centred(self) -> tuple[Array, Array]:
-        """Weights sum to 1 only to rounding, which a large offset would magnify."""
-        return self.training.points[0], self.training.points - self.training.points[0]
+        """In `_order`. Weights sum to 1 only to rounding, which a large offset would magnify."""
+        return self.training.points[0], self.training.points[self._order] - self.training.points[0]
 
     @cached_property
     def _table(self) -> Interpolant:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, check_size, squared_norms
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.shrinkage.findings import ShrinkageFindings
 from frechetreg.fitting.design import ROUNDING
@@ -59,6 +59,7 @@ class Standardised:
 
     @cached_property
     def components(self) -> "Components":
+        check_size("The predictors' components", [min(self.exog.shape)] * 2, "Use fewer predictors or rows.")
         varies = self.inverse_sd > 0
         left, strengths, right = thin_svd(
             self.exog if varies.all() else self.exog[:, varies], len(self.exog) - 1
