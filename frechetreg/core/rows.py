@@ -20,7 +20,7 @@ Total = TypeVar("Total")
 BLOCK_CELLS = 2**16
 MIN_BLOCK_ROWS = 32
 #: Sums over clusters take this many blocks at once, since each batch of clusters has a fixed cost.
-CLUSTER_BLOCKS = 4
+CLUSTER_BLOCKS = 2
 
 #: An even spread of this many rows gives a first guess at the data's centre and scale.
 PILOT_ROWS = 256
