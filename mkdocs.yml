@@ -39,6 +39,7 @@ nav:
       - regularization.md
       - local.md
       - nonlinear.md
+      - outliers.md
       - group_tests.md
       - plots.md
       - sklearn.md
@@ -56,6 +57,7 @@ nav:
       - method.md
       - calibration.md
       - accuracy.md
+      - prediction.md
       - spaces/solvers.md
       - paper_study.md
       - speed.md

@@ -1,6 +1,7 @@
 from . import datasets, spaces
 from .estimators.auto import Auto
 from .estimators.friso.estimator import Friso
+from .estimators.huber import Huber
 from .estimators.knn import KNN
 from .estimators.local.estimator import Local
 from .estimators.nonlinear.forest import Forest
@@ -75,6 +76,7 @@ __all__ = [
     "Friso",
     "Gaussian",
     "Global",
+    "Huber",
     "Index",
     "Kernel",
     "Labels",

@@ -9,6 +9,7 @@ import numpy as np
 from frechetreg.core.arrays import Array, is_dask
 from frechetreg.core.folds import Folds, ForwardFolds
 from frechetreg.estimators import as_estimator
+from frechetreg.estimators.huber import Huber
 from frechetreg.estimators.panels.rule import Panel
 from frechetreg.estimators.theta.estimators import Global
 from frechetreg.exceptions import InputError, warn
@@ -20,6 +21,7 @@ from frechetreg.inputs import read_arrays
 from frechetreg.inputs.formula import read_formula
 from frechetreg.inputs.sampling import cluster_labels, survey_design
 from frechetreg.results.base import Results
+from frechetreg.results.huber import HuberResults
 from frechetreg.results.linear import FrechetResults
 from frechetreg.results.panel import PanelResults
 from frechetreg.spaces import Space, as_space
@@ -142,8 +144,8 @@ class FrechetModel:
         Parameters
         ----------
         estimator : Estimator or its name
-            "auto", "forest", "kernel", "index", "global", "multilabel", "denoised", "spectral", "ridge",
-            "pcr", "friso", "local" or "knn".
+            "auto", "forest", "kernel", "index", "huber", "global", "multilabel", "denoised", "spectral",
+            "ridge", "pcr", "friso", "local" or "knn".
         cov_type : str
             "robust", "cluster" or "HAC", which hold their level in small samples; or the textbook's "HC0" to
             "HC3", "CR1", "survey", "HAC" with `maxlags`, "nonrobust", "bootstrap" or "fixed_weights".
@@ -164,7 +166,7 @@ class FrechetModel:
         Returns
         -------
         Results
-            For "global", "multilabel" and "denoised" they are `FrechetResults`, with coefficients and tests.
+            For "global", "huber", "multilabel" and "denoised" they have coefficients and tests.
         """
         if use_t is not None and not use_t:
             raise InputError(
@@ -219,6 +221,8 @@ class FrechetModel:
             )
         fit.try_solver()
         results: Any = PanelResults if structure else FrechetResults if linear else Results
+        if isinstance(estimator, Huber):
+            results = HuberResults
         return results(self, fit, covariance.with_rank(fit.rule.rank))
 
 

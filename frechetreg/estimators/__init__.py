@@ -5,6 +5,7 @@ from typing import Any
 
 from frechetreg.estimators.auto import Auto
 from frechetreg.estimators.friso.estimator import Friso
+from frechetreg.estimators.huber import Huber
 from frechetreg.estimators.knn import KNN
 from frechetreg.estimators.local.estimator import Local
 from frechetreg.estimators.nonlinear.forest import Forest
@@ -31,6 +32,7 @@ BY_NAME: dict[str, Any] = {
         Forest,
         Kernel,
         Index,
+        Huber,
     )
 }
 

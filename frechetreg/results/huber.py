@@ -1,0 +1,80 @@
+"""Results of a Huber fit: those of least squares, with tests on the rows as they were trusted."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from frechetreg.estimators.huber import HuberRule
+from frechetreg.exceptions import UnavailableError
+from frechetreg.fitting.fit import Fit
+from frechetreg.fitting.least_squares import GlobalRule
+from frechetreg.fitting.sample import Sample
+from frechetreg.inference.covariance import Covariance
+from frechetreg.inference.hypotheses import TermTests
+from frechetreg.inference.inflated import InflatedRule, InflatedTests
+from frechetreg.results.base import Results
+from frechetreg.results.linear import FrechetResults
+from frechetreg.results.linear_findings import LinearFindings
+from frechetreg.results.outliers import Influence
+from frechetreg.results.prediction import Prediction
+
+
+class HuberResults(FrechetResults):
+    """A linear fit that gives outlying objects less weight, with coefficients, errors and tests."""
+
+    fit: Fit[HuberRule]
+
+    def __init__(self, model: Any, fit: Fit[HuberRule], covariance: Covariance) -> None:
+        Results.__init__(self, model, fit, covariance)
+
+    @cached_property
+    def findings(self) -> LinearFindings:
+        return HuberFindings(self)
+
+    @property
+    def case_weights(self) -> Any:
+        """(n,) how much each row was trusted, from 0 to 1. Any case weights of the model multiply these."""
+        trust, index = self.fit.rule.trust(self.fit.sample.training), self.data.index
+        return trust if index is None else pd.Series(trust, index, name="case_weights")
+
+    def _tests_on(self, sample: Sample) -> TermTests:
+        weights = self.fit.rule.trust.rows(self.fit.sample.training).weights
+        sample = replace(sample, rows=replace(sample.block, weights=weights))
+        rule = InflatedRule.of(GlobalRule.learn(sample.coordinates), self.fit.rule.inflation)
+        return InflatedTests(Fit(sample, rule), self.covariance)
+
+    @cached_property
+    def tests(self) -> TermTests:
+        return self._tests_on(self.fit.sample)
+
+    @property
+    def _total_squares(self) -> float:
+        return self.tests.fit.sample.total_squares[0]
+
+    @property
+    def theta(self) -> Any:
+        raise UnavailableError("A Huber fit has no Θ. Use fit('global').")
+
+    def get_influence(self) -> Influence:
+        """Leverage and Cook's distance of each row, as it was weighted."""
+        return Influence(self.tests.fit, self.data.index)
+
+    def _mean_prediction(self) -> Prediction:
+        plain = Fit(self.fit.sample, GlobalRule.learn(self.fit.sample.coordinates), self.fit.estimator)
+        return Results(self.model, plain, self.covariance)._mean_prediction()
+
+
+class HuberFindings(LinearFindings):
+    title = "Robust Fréchet Regression Results"
+    _has_theta = False
+
+    def summary_notes(self) -> Iterator[str]:
+        yield from super().summary_notes()
+        doubted = (self.results.case_weights < 0.5).sum()
+        yield (
+            f"Rows with under half their weight: {doubted:,}; see case_weights. "
+            "R-squared and the Fréchet mean count them in full."
+        )
