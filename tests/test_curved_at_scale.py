@@ -79,7 +79,7 @@ def test_few_distinct_rows_keep_rsquared_exact(rng):
 @pytest.mark.parametrize("method", ["global", "knn"])
 @pytest.mark.parametrize("space", [SPHERE, fr.SPD("affine_invariant"), fr.SPD("bures")], ids=repr)
 def test_the_estimated_rsquared_is_near_the_exact_one_in_any_row_order(rng, monkeypatch, space, method):
-    monkeypatch.setattr(rsquared, "QUICK_WORK", 0)
+    monkeypatch.setattr(rsquared, "QUICK_SECONDS", 0)
     x, weights = rng.standard_t(5, (150, 2)).round(1), rng.uniform(0.2, 2, 150)
     y, estimates = round_geodesics(rng, x) if space is SPHERE else covariances(rng, 3 * x, 2), []
     for order in (np.arange(150), rng.permutation(150)):
@@ -111,3 +111,10 @@ def test_mirrored_minima_are_found_for_commuting_matrices(side):
     with pytest.warns(fr.ConvergenceWarning, match="not unique"):
         mean = fr.SPD("affine_invariant").mean(y, [-1, 3, -1])
     assert abs(mean[0, 1]) > 0.1
+
+
+def test_more_than_an_hour_of_means_is_refused_at_once(rng):
+    x = rng.normal(size=(20_000, 1))
+    results = fr.FrechetOLS(covariances(rng, x, 10), x, fr.SPD("affine_invariant")).fit()
+    with pytest.raises(fr.FrechetError, match="20,000 Fréchet means of 20,000 objects"):
+        results.predict(x)

@@ -187,7 +187,9 @@ def test_what_a_fit_lacks_is_no_attribute(data):
     "options", [{"cov_type": "cluster", "cov_kwds": {"groups": np.arange(1500) % 300}}, {"cov_type": "HAC"}]
 )
 def test_a_summary_of_dependent_rows_holds_no_array_of_order_p_cubed(rng, options):
-    results = fr.FrechetOLS(rng.normal(size=1500), rng.normal(size=(1500, 200))).fit(**options)
+    y, x = rng.normal(size=1500), rng.normal(size=(1500, 200))
+    fr.FrechetOLS(y, x[:, :1]).fit(**options).summary()  # so that no import is counted
+    results = fr.FrechetOLS(y, x).fit(**options)
     tracemalloc.start()
     results.summary()
     peak = tracemalloc.get_traced_memory()[1]

@@ -9,6 +9,7 @@ import numpy as np
 from frechetreg.core.arrays import Array, chunks, progress
 from frechetreg.core.folds import Folds
 from frechetreg.core.rows import BLOCK_CELLS, Block, Rows
+from frechetreg.fitting.effort import check_solves
 from frechetreg.fitting.estimator import Estimator, Tuned
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.sample import Sample
@@ -58,6 +59,7 @@ class Fit(Generic[Rule]):
         if len(queries) >= MIN_QUERIES_TO_MERGE and queries.size:
             queries, repeats = np.unique(queries, axis=0, return_inverse=True)
         training = sample.coordinates.whole("A fit in a curved space")
+        check_solves(sample, len(queries))
         parts = chunks(len(queries), sample.block.points.size, SOLVE_CELLS)
         solved = [self._solved(queries[part], training) for part in progress(parts, "Fitting")]
         means = solved[0] if len(solved) == 1 else Means.join(solved)

@@ -16,6 +16,7 @@ from frechetreg.core.arrays import Array, chunks, crossed_codes, group_sums, squ
 from frechetreg.core.rows import Block, Rows
 from frechetreg.exceptions import InputError, UnavailableError, check_choice, check_count, listing
 from frechetreg.fitting import scores
+from frechetreg.fitting.effort import check_solves
 from frechetreg.fitting.scores import Scores, Square
 from frechetreg.inference import moderation
 from frechetreg.inference.clusters import cluster_sizes
@@ -435,6 +436,7 @@ class Bootstrap(Covariance):
         return f"{super().describe()}, {self.n_resamples:,} resamples"
 
     def total(self, estimates: Estimates, square: Square) -> Array:
+        check_solves(estimates.sample, self.n_resamples * len(estimates))
         cells = 0 if square is scores.everything else self.n_resamples * estimates.width // 8
         return np.concatenate(
             [self._total(estimates[part], square) for part in chunks(len(estimates), cells)]

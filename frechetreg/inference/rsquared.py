@@ -11,10 +11,10 @@ from frechetreg.fitting.rule import MAX_PAIRS
 from frechetreg.inference.geodesic import geodesic_residuals, residuals_along
 from frechetreg.spaces.solvers.newton import ROUGH
 
-#: A solve costs about n × entries^1.5. This much work, about a second's at most, is spent in any case.
-QUICK_WORK = 2e7
+#: The sum is exact if that takes about this long. A first sample takes a quarter of it.
+QUICK_SECONDS = 1
 #: The sample doubles, between these numbers of solves, until R² has this standard error.
-MIN_SOLVES, MAX_SOLVES, GOAL = 8, 1024, 0.003
+MIN_SOLVES, MAX_SOLVES, GOAL = 16, 1024, 0.004
 
 
 class ResidualSquares(NamedTuple):
@@ -34,16 +34,22 @@ def residual_squares(fit: Fit[Any]) -> ResidualSquares:
     sample = fit.sample
     if sample.space.flat or not sample.space.numeric or not sample.varies:
         return ResidualSquares(fit.residual_squares)
-    block, count = sample.block, QUICK_WORK / len(sample) / len(sample.space.entry_names()) ** 1.5
+    block, quick = sample.block, QUICK_SECONDS / sample.space.solve_seconds(sample.block.points)
     queries, codes = np.unique(block.exog, axis=0, return_inverse=True)
-    count, codes = max(int(count), MIN_SOLVES), codes.ravel()
-    if count >= len(queries):
+    if len(queries) <= max(quick, MIN_SOLVES):
         return ResidualSquares(fit.residual_squares)
 
+    count, codes = max(int(quick / 4), MIN_SOLVES), codes.ravel()
     columns, weights = list(range(len(sample.names))), block.raw_weights
     rough = weights * squared_norms(_rough_residuals(fit, columns))
-    leverages = squared_norms(GlobalRule.design_of(block).orthonormal(block))
-    sizes = group_sums(codes, leverages / leverages.sum() + rough / (rough.sum() or 1))
+    in_plane = block.with_points(residuals_along(sample))
+    plane = GlobalRule.learn(in_plane)
+    flat = weights * squared_norms(in_plane.points - plane.averages(block.exog))
+    leverages = squared_norms(plane.design.orthonormal(block))
+    # The two fits part ways far from the predictors' centre, and where curvature changes a residual.
+    signs = rough, leverages, weights * (leverages / weights) ** 3, (rough - flat) ** 2 / weights
+    shares = [part / (part.sum() or 1) for part in signs]
+    sizes = group_sums(codes, np.sum(shares, axis=0))
     # Multiples of the golden ratio are uniform, and spread any sample evenly over the sizes.
     ranks = sizes.round(12).argsort(kind="stable").argsort()
     priorities = sizes / ((ranks + 1) * (5**0.5 - 1) / 2 % 1)

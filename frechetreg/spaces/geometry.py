@@ -110,6 +110,10 @@ class Geometry(ABC):
         If `dim` exceeds the space's dimension, the part of a vector that is not tangent must be ignored.
         """
 
+    def solve_seconds(self, points: Array) -> float:
+        """Roughly how long one of the `barycentres` takes, on one core."""
+        return 1e-7 * len(points) + 5e-9 * points.size
+
     @abstractmethod
     def log(self, anchors: Array, points: Array) -> Array:
         """(k, n, dim) the logarithm map, −½∇d²(point, ·), at each anchor; `points` is (k or 1, n, P)."""

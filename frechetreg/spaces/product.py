@@ -158,6 +158,7 @@ class Product(Space):
     sum_of_squares = by_part("sum_of_squares", POINTS, join=sum)
     barycentres = by_part("barycentres", POINTS, join=_joined_means)
     exp = by_part("exp", POINTS, TANGENTS)
+    solve_seconds = by_part("solve_seconds", POINTS, join=sum)
     log = by_part("log", POINTS, POINTS)
     solve_hessian = by_part("solve_hessian", POINTS, POINTS, WHOLE, TANGENTS)
     differential = by_part("differential", POINTS, TANGENTS)

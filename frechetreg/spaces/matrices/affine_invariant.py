@@ -68,6 +68,9 @@ class AffineInvariant(SPD, Manifold):
     def objective(self, points: Array) -> FrechetFunction:
         return _Whitening(as_matrices(points))
 
+    def solve_seconds(self, points: Array) -> float:
+        return 2e-7 * points.size
+
     def squared_distance(self, a: Array, b: Array) -> Array:
         def squares(rows: slice) -> Array:
             return squared_norms(_spectra(_whiteners(a[rows]), _factors(b[rows])[:, None])[1][:, 0])

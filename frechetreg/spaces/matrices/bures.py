@@ -66,6 +66,9 @@ class Bures(SPD, Manifold):
     def objective(self, points: Array) -> FrechetFunction:
         return Procrustes(as_matrices(points))
 
+    def solve_seconds(self, points: Array) -> float:
+        return 3e-7 * points.size
+
     def squared_distance(self, a: Array, b: Array) -> Array:
         # As a difference of aligned factors: the traces would cancel for nearby matrices.
         first, second = factorise(as_matrices(a)), factorise(as_matrices(b))

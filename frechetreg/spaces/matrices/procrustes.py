@@ -35,7 +35,15 @@ from frechetreg.spaces.matrices.pairs import (
     unpack,
     upper,
 )
-from frechetreg.spaces.solvers.newton import EPSILON, ROUGH, Expansion, FrechetFunction, Minima, minimise
+from frechetreg.spaces.solvers.newton import (
+    EPSILON,
+    ROUGH,
+    Expansion,
+    FrechetFunction,
+    Minima,
+    curves_less,
+    minimise,
+)
 
 #: Iterations after which a solve is taken to be heading for a singular matrix.
 INTERIOR_ITERATIONS = 8
@@ -142,6 +150,14 @@ class Procrustes(FrechetFunction):
         return _states(maps * self._base[:, -1:], self._base[:, -1] > 0, self._base[:, :-1])
 
     def start(self, weights: Array) -> Array:
+        if (
+            len(weights) == 1
+            and weights.min() >= 0
+            and not np.triu(self.factors, 1).any()
+            and not self.singular
+        ):
+            # A plain mean is near the average of Cholesky factors, which spares a pass.
+            return _states(as_matrices(weights @ as_rows(self.factors[0])))
         return self._from_maps(weights @ self._maps)
 
     @cached_property
@@ -192,15 +208,19 @@ class Procrustes(FrechetFunction):
             diagonals(pull)[:] += present * strength / roots
             diagonal += strength / unit**2
 
+        curvature = hessian(parts, diagonal, frame.stretch)
+
         def doubtful() -> Array:
             # With positive weights the objective is convex in the matrix. Other minima appear when the
-            # negative ones pull harder on some direction than all the weights do together.
+            # negative ones pull harder on some direction than all the weights do together. For definite
+            # points, simulations show them only where the least curvature is below a fifth.
             overpowered = ((pushes > frame.roots) & (frame.roots > 0)).any(axis=1)
+            if overpowered.any() and not self.singular:
+                overpowered &= curves_less(curvature, np.full(len(states), 0.5), unit.shape[1])
             # They also appear among the kinks, unless the only one is that of a single lost direction.
             kinked = (frame.roots == 0).sum(axis=1) > (0 if self.singular else 1)
             return overpowered | (kinked & negative.any(axis=1))
 
-        curvature = hessian(parts, diagonal, frame.stretch)
         return Expansion(value, noise, pack(pull), curvature, doubtful, unit, diagonal)
 
     def allowed(self, states: Array, steps: Array, sizes: Array) -> Array:
@@ -244,17 +264,21 @@ class Procrustes(FrechetFunction):
         return FrechetFunction.search(searcher, states, weights, tol, maxiter)
 
     def descend(self, starts: Array, weights: Array, tol: float, maxiter: int) -> Minima:
-        solution = minimise(self, starts, weights, tol, min(maxiter, INTERIOR_ITERATIONS))
+        rough = tol >= ROUGH and not self._too_graded
+        solution = minimise(self, starts, weights, tol, min(maxiter, 2 if rough else INTERIOR_ITERATIONS))
         rows = np.flatnonzero(~solution.converged)
         if not len(rows) or maxiter <= INTERIOR_ITERATIONS:
             return solution
         if self._too_graded:
             solution.put(rows, minimise(self, solution.states[rows], weights[rows], tol, min(maxiter, 25)))
             return solution
-        path = self._follow_barrier(starts[rows], weights[rows], maxiter, to_the_end=False)
-        if tol >= ROUGH:
-            solution.put(rows, path)
+        if rough:
+            # One barrier, weak beside the points' spread, moves the distances too little to matter.
+            stage, factors = copy.copy(self), self.factors[0]
+            stage.barrier = 1e-3 * factors.var(axis=0).sum() / self.traces.mean()
+            solution.put(rows, minimise(stage, starts[rows], weights[rows], tol, INTERIOR_ITERATIONS))
             return solution
+        path = self._follow_barrier(starts[rows], weights[rows], maxiter, to_the_end=False)
         solution.n_iter[rows] += path.n_iter
         solution.put(rows, minimise(self, path.states, weights[rows], tol, min(maxiter, 12)))
         # Singular points leave kinks even within one rank. The barrier rounds those off too.
