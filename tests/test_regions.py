@@ -158,3 +158,13 @@ def test_a_metric_ball_holds_a_true_mean_that_is_far_from_every_object(rng):
         results = fr.FrechetOLS(list(rng.normal(size=(30, 20))), rng.normal(size=30), space).fit()
         covered += results.get_prediction([[0.0]]).contains([np.zeros(20)])[0]
     assert covered >= 17
+
+
+def test_a_contrast_with_a_fit_that_a_bound_pins_has_the_free_fits_error(rng):
+    x = rng.normal(5, 1, (200, 1))
+    # Near fits share most of their noise, so the slope's error alone would be too small.
+    y = np.maximum(3 * (x - 5) + rng.normal(size=(200, 1)), 0) * [1, 1]
+    results = fr.FrechetOLS(y, x, fr.Wasserstein([0.25, 0.75], lower=0)).fit()
+    contrast, free = results.get_contrast([[4.6]], [[3.7]]), results.get_prediction([[4.6]])
+    assert not results.get_prediction([[3.7]]).conf_int().upper.any()
+    assert (contrast.se >= free.se_mean * (1 - 1e-9)).all()

@@ -12,6 +12,7 @@ from frechetreg.core.entries import Entries
 from frechetreg.exceptions import InputError, UnavailableError
 from frechetreg.inference import equal_fits, multiplicity
 from frechetreg.inference.influence import Estimates, differences
+from frechetreg.inference.sandwich import Errors
 from frechetreg.inputs.queries import Queries
 from frechetreg.results.functionals import Functionals
 from frechetreg.results.prediction import Prediction
@@ -74,6 +75,20 @@ class Contrast(Uncertain):
     @cached_property
     def _centre_entries(self) -> Array:
         return self._less(self._first._centre_entries, self._second._centre_entries, entries=True)
+
+    @cached_property
+    def _errors(self) -> Errors:
+        """At least the error of g a − h b, for the two fits' gains g and h.
+
+        Where a bound holds one fit still, its noise no longer cancels the other's.
+        """
+        errors = self._sandwich.errors(self._estimates)
+        sides = (self._first, self._mine), (self._second, self._theirs)
+        if any(side.feels_bounds for side, _ in sides):
+            (g, u), (h, v) = ((side.gains()[rows], side.entry_errors[rows] ** 2) for side, rows in sides)
+            variances = g * h * errors.se**2 + (g - h) * (g * u - h * v)
+            errors = errors._replace(se=np.maximum(errors.se, np.sqrt(np.fmax(variances, 0))))
+        return errors._replace(se=errors.se * self._scale)
 
     def _edges(self, half_width: Array) -> tuple[Array, Array]:
         return self._centre_entries - half_width, self._centre_entries + half_width

@@ -106,6 +106,20 @@ class Prediction(Uncertain):
         turns = self._centre_entries - self._space.decode(self._centres.copy())
         return lower + turns, upper + turns
 
+    @cached_property
+    def feels_bounds(self) -> bool:
+        """Whether a bound has moved any fit, or the space curves within bounds, as a sphere does."""
+        space, anchors = self._space, self.anchors
+        if not len(anchors) or not np.allclose(space.project(anchors), anchors, rtol=1e-9, atol=0):
+            return bool(len(anchors))
+        return not space.flat and (space.interval(anchors, 0 * self.entries + UNBOUNDED)[1] <= 1).all()
+
+    def gains(self) -> Array:
+        """(k, D) how far each entry moves over two errors either way, as a share of its linear change."""
+        reach = 2 * np.nan_to_num(self.entry_errors, posinf=0)
+        lower, upper = self._space.interval(self._centres, reach)
+        return (upper - lower) / np.where(reach > 0, 2 * reach, np.inf)
+
     def _widened(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """By the blur that small groups of readings put on steps, if there is any."""
         if getattr(self._space, "steps", None) is None:
