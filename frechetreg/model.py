@@ -159,7 +159,8 @@ class FrechetModel:
         tol, maxiter
             When the solver stops, in a curved space.
         use_t : bool, optional
-            As in statsmodels, but it cannot be False.
+            False refers intervals, bands and Wald tests to the normal and χ², as in statsmodels. By default
+            they use t and F, for every `cov_type`.
         **settings
             Those of an estimator that is given by name, such as `alpha` for "ridge".
 
@@ -168,11 +169,6 @@ class FrechetModel:
         Results
             For "global", "huber", "multilabel" and "denoised" they have coefficients and tests.
         """
-        if use_t is not None and not use_t:
-            raise InputError(
-                "Intervals and tests always use t and F distributions, whose degrees of freedom are in "
-                "df_params. Leave use_t out."
-            )
         structure, subjects = self.data.predictors.structure, None
         if structure and structure.factors:
             subjects = structure.split(self.data.rows.whole("A panel").exog)[2][0].astype(int)
@@ -203,6 +199,7 @@ class FrechetModel:
         if len(sample) == 1:
             raise InputError("Only one row is left, and a regression needs at least two. Give more rows.")
         covariance = kind(name, options | ({} if clusters is None else {"groups": True}), sample.rows)
+        covariance.use_t = use_t is None or bool(use_t)
         labels = clusters if groups is None else self.data.labels(groups)
         if structure and structure.lags:
             folds = ForwardFolds(len(sample), cv, structure.times, gap).overridden(None, groups, gap, seed)

@@ -43,6 +43,7 @@ def test_filters_give_the_numbers_that_they_give_in_memory(frame, method, option
         pd.testing.assert_frame_equal(lazy.cv_curve, held.cv_curve, rtol=1e-8)
     else:
         assert_same(lazy.rsquared_adj, held.rsquared_adj)
+        assert str(lazy.summary()) == str(held.summary())
         pd.testing.assert_frame_equal(lazy.resid.compute(), held.resid, atol=1e-8)
 
 

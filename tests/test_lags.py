@@ -54,7 +54,9 @@ def test_one_lag_is_the_wasserstein_autoregression(reference):
     assert_allclose(found, fields["expected"]["coefficient"], atol=2 / count)
 
 
-def test_errors_of_several_responses_are_derivatives_in_the_case_weights(rng):
+def test_errors_of_several_responses_are_derivatives_in_the_case_weights(rng, monkeypatch):
+    # The errors are those of least squares, before its bias of order 1/n is taken out.
+    monkeypatch.setattr("frechetreg.estimators.panels.rule.DesignBias", lambda *_: None)
     frame = {"x": rng.normal(size=25), "Y": rng.normal(size=(25, 3)).cumsum(axis=0)}
 
     def estimates(weights):
@@ -79,6 +81,9 @@ def test_errors_of_several_responses_are_derivatives_in_the_case_weights(rng):
         np.round(2000 + np.arange(120) / 12, 3),
         pd.date_range("2001-01-31", periods=120, freq="ME"),
         pd.date_range("2021-03-01", periods=120, freq="D", tz="Europe/Paris"),
+        pd.date_range("2001-01", periods=120, freq="MS").strftime("%Y%m").astype(int),
+        pd.date_range("2023-12-01", periods=120).strftime("%Y%m%d").astype(int),
+        199_990 + np.arange(120),
         pd.period_range("2001Q1", periods=120, freq="Q"),
         pd.date_range("2021-03-01", periods=120, freq="D").astype(str),
         pd.Categorical.from_codes(np.arange(120), [f"visit {k}" for k in range(120)], ordered=True),
@@ -134,6 +139,47 @@ def test_cross_validation_never_looks_ahead(series):
             results.cv_error(**options)
 
 
+def test_models_with_different_lags_are_compared_on_the_rows_that_they_share(series):
+    rights = ["x", "x + lag(1)", "x + lag(1) + lag(3)"]
+    table = fr.compare_fits({right: fr.frechet_ols(f"y ~ {right}", series).fit() for right in rights})
+    shared = series.assign(w=1.0 * (series.t >= 3))
+    for right in rights[1:]:
+        expected = fr.frechet_ols(f"y ~ {right}", shared, weights="w").fit().cv_error()
+        assert_allclose(table.loc[right, "cv_error"], expected)
+    assert table["cv_error"].idxmax() == "x"
+
+
+def test_tables_show_lags_and_short_series(rng):
+    frame = dynamic_panel(rng, 5, 40).query("id != 3 or t < 2")
+    results = fr.frechet_ols("y ~ lag(2) + x | id", frame, panel="id").fit()
+    cells = fr.summary_col([results]).as_frame().iloc[:, 0]
+    assert_allclose(float(cells["lag(2)"]), results.object_params["estimate"].item(), rtol=1e-3)
+    assert cells["Absorbed"] == "id"
+    assert "Unit 3 is too short" in " ".join(str(results.summary()).split())
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_lag_pooled_over_many_entries_is_unbiased_in_a_short_series(rng, weighted):
+    """Least squares falls short by about 0.06 here, which is fifteen standard errors."""
+    objects = lfilter([1], [1, -0.5], rng.normal(size=(80, 1000)), axis=0)[20:]
+    frame = pd.DataFrame({"t": np.arange(60), "Y": list(objects), "w": rng.uniform(1, 1 + 2 * weighted, 60)})
+    frame = frame.drop(30).sample(frac=1, random_state=0)
+    results = fr.frechet_ols("Y ~ lag(1) + t", frame, time="t", weights="w").fit()
+    assert_allclose(results.object_params["estimate"], 0.5, atol=0.012)
+
+
+def test_a_lag_ignores_the_units_and_survives_a_wild_row(rng):
+    objects = lfilter([1], [1, -0.5], rng.normal(size=(2000, 3)), axis=0)
+
+    def lag_of(objects):
+        return fr.frechet_ols("Y ~ lag(1)", {"Y": objects}).fit().object_params["estimate"].item()
+
+    assert_allclose([lag_of(1e-60 * objects), lag_of(1e60 * objects)], lag_of(objects))
+    objects[-1] = 1e4 * objects[-2]
+    before, after = (part - part.mean(axis=0) for part in (objects[:-1], objects[1:]))
+    assert_allclose(lag_of(objects), np.vdot(before, after) / np.vdot(before, before), atol=0.01)
+
+
 def test_nickells_bias_is_corrected_with_gaps(rng):
     frame = dynamic_panel(rng, 4000, 7).sample(frac=0.9, random_state=0)
     results = fr.frechet_ols("y ~ lag(1) + x | id + t", frame, time="t", panel="id").fit()
@@ -183,6 +229,7 @@ def test_a_functional_has_its_own_past(rng):
         ("lag(1) + (1 | id)", {}, "biased"),
         ("baseline(y)", {}, "both sides"),
         ("baseline(x + t)", {}, "like the response"),
+        ("lag(1) | id", {}, "panel='id'"),
         ("baseline(id) | id", {}, "does not vary"),
     ],
 )

@@ -102,6 +102,44 @@ def test_a_difference_in_differences_is_that_of_the_changes(paired):
     assert_allclose(results.predict(frame), results.fittedvalues)
 
 
+def test_an_effect_within_a_group_is_known_though_the_group_is_absorbed(paired):
+    frame = paired.assign(group=np.where(paired.id < 5, "a", "b"))
+    results = fr.frechet_ols("y ~ group * after | id", frame).fit()
+    expected = stats.ttest_rel(frame.y[1:10:2], frame.y[:10:2])
+    for contrast in (
+        results.average_effect("after", at={"group": "a"}),
+        results.get_contrast({"group": ["a"], "after": [1]}, {"group": ["a"], "after": [0]}),
+    ):
+        assert_allclose(contrast.tidy()[["statistic", "pvalue"]], [expected[:2]])
+    with pytest.warns(fr.FrechetWarning, match="NaN"):
+        assert np.isnan(results.average_effect("group").pvalue).all()
+    with pytest.warns(fr.FrechetWarning, match="NaN"):
+        assert results.marginal_means("after", at={"group": "a"}).predicted_mean.isna().all(axis=None)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_without_use_t_the_references_are_statsmodels_normal_ones(paired, cov_type):
+    ours = fr.frechet_ols("y ~ after + id", paired).fit(cov_type=cov_type, use_t=False)
+    theirs = smf.ols("y ~ after + id", paired).fit(cov_type=cov_type, use_t=False)
+    assert not ours.use_t
+    assert "P>|z|" in str(ours.summary())
+    assert_allclose(ours.pvalues["y"], theirs.pvalues)
+    assert_allclose(ours.conf_int(), theirs.conf_int())
+    assert_allclose(ours.f_pvalue, theirs.f_pvalue)
+    assert_allclose(ours.t_test("after = 1").conf_int(), theirs.t_test("after = 1").conf_int())
+    both = "after = 1, id = 0"
+    assert_allclose(ours.wald_test(both).pvalue, theirs.wald_test(both, scalar=True).pvalue)
+    assert_allclose(ours.f_test(both).pvalue, theirs.f_test(both).pvalue)
+    assert_allclose(ours.get_prediction().conf_int()[0]["y"], theirs.get_prediction().conf_int()[:, 0])
+
+
+def test_without_use_t_bands_are_narrower(paired):
+    model = fr.frechet_ols("y + I(y**2) ~ after | id", paired)
+    normal, student = (model.fit(use_t=use_t).average_effect("after") for use_t in (False, True))
+    assert (normal.conf_int().upper < normal.conf_band().upper).all(axis=None)
+    assert (normal.conf_band().upper < student.conf_band().upper).all(axis=None)
+
+
 def test_one_treated_unit_has_no_error(paired):
     frame = paired.assign(dose=(paired.id == 0) * paired.after)
     with pytest.warns(fr.FrechetWarning, match="alone"):
@@ -193,13 +231,12 @@ def test_other_terms_are_refused(panel, right, message):
 
 def test_other_estimators_and_methods_are_refused(panel):
     model = fr.frechet_ols("y ~ x + C(firm) | id", panel)
-    results = model.fit(use_t=True)
+    results = model.fit()
     for call in (
         model.fit_regularized,
         model.stability_selection,
         lambda: model.fit("denoised"),
         lambda: model.fit(cov_type="bootstrap"),
-        lambda: model.fit(use_t=False),
         lambda: fr.frechet_local("y ~ x | id", panel),
         lambda: fr.frechet_model("y ~ x | id", panel).fit("knn"),
         lambda: results.average_effect("firm", method="doubly_robust"),

@@ -55,16 +55,19 @@ results = model.fit()
 print(results.object_params.round(3))
 
 # %% [markdown]
-# Yesterday and the same day of last week both matter, though only a little of either carries over. `cv_error`
-# scores each day by a fit to earlier days alone, so it is a fair measure of a forecast for tomorrow.
+# Yesterday and the same day of last week both matter, though only a little of either carries over.
+# `compare_fits` scores each day by fits to earlier days alone, so it is a fair measure of a forecast for
+# tomorrow. The errors are mean squared distances.
 
 # %%
-for terms in ("lag(7)", "lag(7) + lag(1)", "lag(7) + lag(1) + rain + weekend"):
-    error = fr.frechet_ols(f"delay ~ {terms}", past, space, by="date", time="date").fit().cv_error()
-    print(f"{terms}: {error**0.5:.1f} minutes")
+fits = {
+    terms: fr.frechet_ols(f"delay ~ {terms}", past, space, by="date", time="date").fit()
+    for terms in ("lag(1)", "lag(1) + lag(7)", "lag(1) + lag(7) + rain + weekend")
+}
+print(fr.compare_fits(fits).round())
 
 # %% [markdown]
-# Knowing the rain is worth more than knowing yesterday.
+# Knowing the rain is worth more than knowing last week.
 #
 # ## A forecast and its band
 #

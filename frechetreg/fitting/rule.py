@@ -78,6 +78,10 @@ class WeightRule(ABC):
         """(k,) booleans: do the training rows settle the fit at each finite query?"""
         return np.ones(len(queries), dtype=bool)
 
+    def comparable(self, queries: Array) -> Array:
+        """Queries whose fits are only to be compared. What they share may be moved to where it is settled."""
+        return queries
+
     def refit(self, training: Rows) -> "WeightRule | None":
         """The rule for other rows with the same tuning, if that is quicker than running the estimator."""
         return None

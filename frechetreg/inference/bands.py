@@ -45,7 +45,7 @@ class ErrorShape(NamedTuple):
         # Entries that show no noise can still miss, and nothing ties them to the others.
         quiet = np.count_nonzero(live) - np.count_nonzero(varies)
         typical_df = np.median(np.broadcast_to(df, live.shape)[varies]) if varies.any() else 1
-        dimension = max(round(typical_df + 1e-6), 2) + 1
+        dimension = max(round(min(typical_df, 1e9) + 1e-6), 2) + 1
         root = self._correlation_root(varies, variances, dimension)
         tests = _independent_tests(root, dimension, alpha, seed) + quiet
         level = 1 / np.maximum(tests, 1)

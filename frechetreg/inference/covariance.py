@@ -54,6 +54,8 @@ class Covariance(ABC):
     maxlags: int | None = None
     #: Parameters beside `rank` that absorbed effects take.
     absorbed = 0
+    #: False takes the variances as known, which gives every t distribution infinite degrees of freedom.
+    use_t = True
 
     def __init__(self, name: str, options: Mapping[str, Any], rows: Rows) -> None:
         self.name, self.options, self.rows, self.rank = name, options, rows, 1

@@ -88,7 +88,8 @@ class Sandwich:
             warn(self.why_unmeasured())
         if len(singular := np.flatnonzero(np.isnan(values).any(axis=1) & ~unmeasured[:, 0])):
             warn(f"Query {listing(singular)} has no sandwich error: its objective has a kink or is flat.")
-        return Errors(np.sqrt(np.where(unmeasured, np.nan, np.maximum(values, 0))), np.nan_to_num(df, nan=1))
+        df = np.nan_to_num(df, nan=1) if self.covariance.use_t else np.full(df.shape, np.inf)
+        return Errors(np.sqrt(np.where(unmeasured, np.nan, np.maximum(values, 0))), df)
 
     def covariances(self, estimates: Estimates, errors: Errors) -> Array:
         """(k, D, D), with the squared errors on the diagonals."""
@@ -156,7 +157,7 @@ class Sandwich:
                 across += np.einsum("atb,bta", products, products)
         noise = (together.squares + together.between)[0] * responses + across
         df = (count * responses + 1) * together.total[0] ** 2 / count / max(noise, 1e-300)
-        if self.covariance.textbook:
+        if self.covariance.textbook or not self.covariance.use_t:
             return df
         # Whatever else lowers the t distributions' degrees of freedom lowers these too.
         plain = satterthwaite(apart.total, apart.squares + apart.between)[:, None]

@@ -36,6 +36,24 @@ def as_times(column: Column) -> Array:
     return column.numbers()
 
 
+def _spelled_days(times: Array, spelling: str) -> Array:
+    """Whole numbers such as 202412 as dates in days; NaN for those that are no date."""
+    distinct, codes = np.unique(times, return_inverse=True)
+    dates = pd.to_datetime([f"{time:.15g}" for time in distinct], format=spelling, errors="coerce")
+    return Column("", "date", dates).numbers()[codes]
+
+
+def _spelling(times: Array) -> str | None:
+    """The format, if all of these numbers spell dates. As numbers, each new year would be a gap."""
+    for spelling, year in (("%Y%m", 100), ("%Y%m%d", 10_000)):
+        if (
+            1800 * year < times.min() <= times.max() < 2200 * year
+            and _spelled_days(times, spelling).sum() < np.inf
+        ):
+            return spelling
+    return None
+
+
 @dataclass(frozen=True)
 class History:
     """Every response that is known, whether or not its row was fitted.
@@ -45,6 +63,7 @@ class History:
     units, ticks, points : each one's series, its period counted from that series' first, and itself
     names : of the series; None for a single one
     origins, step : each series' first time, and the time from one period to the next
+    spelling : the format of dates that are written as numbers
     """
 
     units: Array
@@ -53,16 +72,19 @@ class History:
     names: pd.Index | None
     origins: Array
     step: float
+    spelling: str | None
 
     @classmethod
     def of(cls, units: Array, times: Array, points: Array, names: pd.Index | None) -> "History":
         """The step is the shortest between two times of one series."""
+        spelling = _spelling(times)
+        times = _spelled_days(times, spelling) if spelling else times
         order = np.lexsort([times, units])
         within = np.diff(units[order]) == 0
         gaps, later = np.diff(times[order])[within], order[1:][within]
         origins = np.full(units.max() + 1, np.inf)
         np.minimum.at(origins, units, times)
-        history, step = cls(units, units, points, names, origins, 1.0), 1.0
+        history, step = cls(units, units, points, names, origins, 1.0, None), 1.0
         if len(repeated := later[gaps == 0]):
             remedy = "Name the column of units with panel=" if names is None else "Keep one row for each"
             raise InputError(f"{history.naming(units[repeated])} has a repeated time. {remedy}.")
@@ -72,7 +94,11 @@ class History:
             step = gaps.sum() / counts.round().sum()
         ticks = np.zeros(len(units), dtype=np.int64)
         ticks[order] = np.round((times - origins[units])[order] / step)
-        return cls(units, ticks, points, names, origins, step)
+        return cls(units, ticks, points, names, origins, step, spelling)
+
+    def clock(self, times: Array) -> Array:
+        """On the scale of `origins` and `step`."""
+        return _spelled_days(times, self.spelling) if self.spelling else times
 
     def naming(self, units: Any) -> str:
         return "The series" if self.names is None else f"Unit {listing(self.names[np.unique(units)])}"
@@ -86,7 +112,7 @@ class History:
 
     def ticks_of(self, units: Array, times: Array) -> Array:
         """For other rows of these series; NaN where the time is missing."""
-        counts = (times - self.origins[units]) / self.step
+        counts = (self.clock(times) - self.origins[units]) / self.step
         self.check_whole(counts, units, self.step)
         return counts.round()
 

@@ -39,9 +39,9 @@ def cell(column: object, value: Any) -> str:
         return "yes" if value else "no"
     if not isinstance(value, float):
         return str(value)
-    if column in ("P>|t|", "P(rank < k)") or str(column).endswith("p-value"):
+    if column in ("P>|t|", "P>|z|", "P(rank < k)") or str(column).endswith("p-value"):
         return pvalue(value)
-    if column == "t":
+    if column in ("t", "z"):
         return f"{value:.4g}" if abs(value) >= 1e4 else f"{value:.2f}"
     decimals = {"R-squared": 3, "Adj. R-squared": 3, "share": 2, "df": int(value < 10)}.get(str(column))
     if decimals is None:

@@ -257,14 +257,15 @@ class Results(Effects, HeldOut, Plots):
 
     def queries(self, new: Any) -> Queries:
         """Design rows for new data, or for the training rows if it is None."""
+        return self._determined(*self._design_rows(new))
+
+    def _design_rows(self, new: Any) -> tuple[Array, pd.Index | None]:
         if new is None:
-            exog, index = (
-                self.fit.sample.rows.whole("Prediction at the training rows").exog,
-                self.data.index,
-            )
-        else:
-            refuse_dask(new, "The new data")
-            exog, index = self.data.predictors.transform(new)
+            return self.fit.sample.rows.whole("Prediction at the training rows").exog, self.data.index
+        refuse_dask(new, "The new data")
+        return self.data.predictors.transform(new)
+
+    def _determined(self, exog: Array, index: pd.Index | None) -> Queries:
         known: Any = ~np.isnan(exog).any(axis=1)
         complete = np.flatnonzero(known)
         undetermined = complete[~self.fit.rule.determines(exog if known.all() else exog[known])]

@@ -1,14 +1,18 @@
 """Fits of any kind compared by cross-validated squared distance."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array
+from frechetreg.core.folds import ForwardFolds
 from frechetreg.exceptions import InputError, InputTypeError
 from frechetreg.fitting.cross_validation import comparison
+from frechetreg.fitting.fit import Fit
+from frechetreg.inputs.alignment import Alignment
 from frechetreg.results.base import Results
 
 
@@ -26,7 +30,8 @@ def compare_fits(
     Parameters
     ----------
     fits : dict of names and results
-        Fits by any estimators to the same responses. Their predictors may differ.
+        Fits by any estimators to the same responses. Their predictors may differ. If any has lags, all are
+        trained on the past alone, and on the rows that all of them fitted.
     cv : int, scikit-learn splitter or (train, test) pairs of positions
         By default, that of the first fit with groups, or else with a splitter or pairs, or else the first's.
     groups : column name or array, optional
@@ -53,25 +58,45 @@ def compare_fits(
     >>> fr.compare_fits(fits)["cv_error"].idxmin()
     'and sex'
     """
-    _check_comparable(fits)
-    every = list(fits.values())
-    if gap is None:
-        gap = max((one.fit.folds.gap for one in every if one.fit.folds.gap is not None), default=None)
-    leader = max(every, key=lambda one: (one.fit.folds.labels is not None, one.fit.folds.listed))
-    folds = leader.fit.folds.overridden(cv, leader.data.labels(groups), gap, seed)
-    table = comparison([one.fit for one in every], folds, retune)
-    return pd.DataFrame(table, index=pd.Index(list(fits), name="fit", tupleize_cols=False))
-
-
-def _check_comparable(fits: Mapping[Hashable, Results]) -> None:
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Results) for f in fits.values()):
         raise InputTypeError(
             'compare_fits takes a dict of names and results, such as {"plain": model.fit()}.'
         )
-    (name, first), *others = fits.items()
-    mine = first.fit.sample.rows.whole("compare_fits")
+    results = list(fits.values())
+    every = _on_shared_rows(results)
+    _check_comparable(dict(zip(fits, every, strict=True)))
+    if gap is None:
+        gap = max((one.folds.gap for one in every if one.folds.gap is not None), default=None)
+    ranks = [(_has_lags(one), one.folds.labels is not None, one.folds.listed) for one in every]
+    leader = ranks.index(max(ranks))
+    folds = every[leader].folds.overridden(cv, results[leader].data.labels(groups), gap, seed)
+    table = comparison(every, folds, retune)
+    return pd.DataFrame(table, index=pd.Index(list(fits), name="fit", tupleize_cols=False))
+
+
+def _has_lags(fit: Fit[Any]) -> bool:
+    return isinstance(fit.folds, ForwardFolds)
+
+
+def _on_shared_rows(results: list[Results]) -> list[Fit[Any]]:
+    """Each lag costs a model its first rows, and those cannot be dropped from the data."""
+    fits: list[Fit[Any]] = [one.fit for one in results]
+    aligned = [one.data.align for one in results]
+    kept = [each.selection.is_kept for each in aligned if isinstance(each, Alignment)]
+    if not any(map(_has_lags, fits)) or len(kept) < len(fits) or len(set(map(len, kept))) > 1:
+        return fits
+    shared = np.all(kept, axis=0)
+    for number, (fit, own) in enumerate(zip(fits, kept, strict=True)):
+        if 0 < len(rows := np.flatnonzero(shared[own])) < len(fit.sample):
+            fits[number] = replace(fit, sample=fit.sample.select(rows), folds=fit.folds.within(rows))
+    return fits
+
+
+def _check_comparable(fits: Mapping[Hashable, Fit[Any]]) -> None:
+    (name, first), *others = ((name, fit.sample) for name, fit in fits.items())
+    mine = first.rows.whole("compare_fits")
     for other_name, other in others:
-        theirs, both = other.fit.sample.rows.whole("compare_fits"), f"{name!r} and {other_name!r}"
+        theirs, both = other.rows.whole("compare_fits"), f"{name!r} and {other_name!r}"
         if len(mine) != len(theirs):
             raise InputError(
                 f"{both} were fitted to {len(mine)} and {len(theirs)} rows. Drop incomplete rows before both."

@@ -166,10 +166,12 @@ def t_test(hypothesis: Any, coefficients: Coefficients) -> "ContrastResults":
 
     constraints = Constraints.read(hypothesis, coefficients)
     effects, errors = constraints.effects(coefficients), constraints.errors(coefficients)
-    df = errors.df if np.ptp(errors.df) else errors.df[0]
-    results = ContrastResults(
-        effect=effects, t=errors.ratios(effects - constraints.values), sd=errors.se, df_denom=df
-    )
+    ratios = errors.ratios(effects - constraints.values)
+    if coefficients.sandwich.covariance.use_t:
+        df = errors.df if np.ptp(errors.df) else errors.df[0]
+        results = ContrastResults(effect=effects, t=ratios, sd=errors.se, df_denom=df)
+    else:
+        results = ContrastResults(effect=effects, statistic=ratios, sd=errors.se, distribution="norm")
     results.c_names = _row_names(constraints, coefficients)
     return _with_null(results, hypothesis, constraints)
 
@@ -222,8 +224,7 @@ def wald_test(hypothesis: Any, coefficients: Coefficients, use_f: bool) -> "Cont
     results = ContrastResults(F=statistic / count * df_denom / df, df_num=count, df_denom=df_denom)
     if not use_f:
         # The χ² value that has the F's p-value.
-        statistic = (
-            statistic if classical or not results.pvalue else scipy.special.chdtri(count, results.pvalue)
-        )
+        if kind.use_t and results.pvalue and not classical:
+            statistic = scipy.special.chdtri(count, results.pvalue)
         results = ContrastResults(chi2=statistic, statistic=statistic, distribution="chi2", df_denom=count)
     return _with_null(results, hypothesis, constraints)

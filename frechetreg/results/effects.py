@@ -56,7 +56,7 @@ class Effects:
         {'female': 16.4, 'male': 17.9}
         """
         scenarios = _scenarios(self, variable, at)
-        return _means(self, scenarios, scenarios.values(values))
+        return _means(self, scenarios, scenarios.values(values), compared=False)
 
     def average_effect(
         self: Any,
@@ -142,14 +142,17 @@ def _scenarios(results: Any, variable: str, at: Any) -> Scenarios:
     return Scenarios(results.data.predictors, results.fit.sample.rows, variable, at)
 
 
-def _means(results: Any, scenarios: Scenarios, values: list[Any]) -> MarginalMeans:
-    return _averaged(results, map(scenarios.set_to, values), pd.Index(values, name=scenarios.name))
+def _means(results: Any, scenarios: Scenarios, values: list[Any], compared: bool = True) -> MarginalMeans:
+    return _averaged(results, map(scenarios.set_to, values), pd.Index(values, name=scenarios.name), compared)
 
 
-def _averaged(results: Any, scenarios: Iterable[Rows], labels: pd.Index) -> MarginalMeans:
+def _averaged(
+    results: Any, scenarios: Iterable[Rows], labels: pd.Index, compared: bool = True
+) -> MarginalMeans:
     fit = results.fit
     if fit.rule.linear:
-        return _fits_at(results, fit, np.array([mean_design(rows) for rows in scenarios]), labels)
+        queries = np.array([mean_design(rows) for rows in scenarios])
+        return _fits_at(results, fit, fit.rule.comparable(queries) if compared else queries, labels)
     rule = Averaged(fit, [rows.whole("An average of this estimator's fits") for rows in scenarios])
     return _fits_at(results, Fit(fit.sample, rule), rule.queries, labels)
 

@@ -1,7 +1,7 @@
 """Results of `FrechetOLS.fit`."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partialmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -165,17 +165,19 @@ class FrechetResults(Results):
         """
         return constraints.t_test(r_matrix, self.coefficients)
 
-    def wald_test(self, r_matrix: Any, use_f: bool = True, scalar: bool = True) -> "ContrastResults":
+    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> "ContrastResults":
         """Test linear constraints jointly. `r_matrix` is as in `t_test`; the statistic is always a scalar.
 
-        The F allows for the noise in the covariance, as Hotelling's T² does.
+        The F allows for the noise in the covariance, as Hotelling's T² does. `use_f` defaults to `use_t`.
         """
-        return constraints.wald_test(r_matrix, self.coefficients, use_f)
+        return constraints.wald_test(r_matrix, self.coefficients, self.use_t if use_f is None else use_f)
 
-    f_test = wald_test
+    f_test = partialmethod(wald_test, use_f=True)
 
-    #: Intervals and tests use t and F distributions, never the normal.
-    use_t = True
+    @property
+    def use_t(self) -> bool:
+        """Whether intervals and tests use t and F distributions, and not the normal and χ²."""
+        return self.covariance.use_t
 
     @cached_property
     def _overall(self) -> "ContrastResults":
@@ -184,7 +186,7 @@ class FrechetResults(Results):
         slopes = np.eye(len(self.coefficients.terms))[~self.coefficients.aliased][1:]
         if not len(slopes):
             raise UnavailableError("There is nothing to test: the model has no predictor.")
-        return self.wald_test(slopes)
+        return self.f_test(slopes)
 
     @property
     def fvalue(self) -> float:

@@ -68,6 +68,10 @@ class LinearFindings(Findings):
             tables[theta_title(len(table))] = table[:MAX_DIRECTIONS].rename_axis("direction k")
         return tables
 
+    @property
+    def _ratio_name(self) -> str:
+        return "t" if self.results.use_t else "z"
+
     def _coefficients(self, alpha: float) -> dict[str, pd.DataFrame]:
         found = self.results.coefficients
         terms = found.terms[:MAX_COEFFICIENT_ROWS]
@@ -75,12 +79,13 @@ class LinearFindings(Findings):
         shown = self.results.featured(room, coordinates=True)
         params, errors = found.of_entries(shown)
         half_width = errors.critical(alpha) * errors.se
+        ratio = self._ratio_name
         columns = {
             "coef": params,
             "std err": errors.se,
-            "t": errors.ratios(params),
-            **({} if self.results.covariance.textbook else {"df": errors.df + 0 * errors.se}),
-            "P>|t|": errors.pvalues(params),
+            ratio: errors.ratios(params),
+            **({} if self.results.covariance.textbook or ratio == "z" else {"df": errors.df + 0 * errors.se}),
+            f"P>|{ratio}|": errors.pvalues(params),
             f"[{alpha / 2:g}": params - half_width,
             f"{1 - alpha / 2:g}]": params + half_width,
         }

@@ -124,9 +124,11 @@ class PanelResults(FrechetResults):
 
     def get_contrast(self, new: Any, reference: Any) -> Contrast:
         """The fits at `new` less those at `reference` (one row, or one for each), with errors and bands."""
-        both = self.queries(new), self.queries(reference)
-        plain = all(queries.exog.shape[1] == len(self.data.predictors.names) for queries in both)
-        fit = self.fit if plain else self.fit_by_level
+        rows, labels = zip(*map(self._design_rows, (new, reference)), strict=True)
+        fit = self.fit_by_level
+        if all(each.shape[1] == len(self.data.predictors.names) for each in rows):
+            fit, rows = self.fit, tuple(np.split(self.fit.rule.comparable(np.vstack(rows)), [len(rows[0])]))
+        both = map(self._determined, rows, labels)
         return Contrast.row_by_row(*(Prediction(self, queries, fit) for queries in both))
 
     def forecast(self, steps: int = 1, new: Any = None) -> Forecast:
@@ -229,13 +231,12 @@ class PanelFindings(LinearFindings):
         tables = super().summary_tables(alpha)
         if not self.rule.past:
             return tables
-        table = self.results.object_params.iloc[:, :3].set_axis(["coef", "std err", "P>|t|"], axis=1)
-        return {"Past objects": table, **tables}
+        columns = ["coef", "std err", f"P>|{self._ratio_name}|"]
+        return {"Past objects": self.results.object_params.iloc[:, :3].set_axis(columns, axis=1), **tables}
 
     def _aliased_notes(self, names: Array) -> Iterator[str]:
         rule = self.rule
-        varied = np.ptp(rule.structure.split(self.results.fit.sample.block.exog)[0], axis=0) > 0
-        absorbed = (varied & (np.ptp(rule.working.exog, axis=0) == 0))[~rule.design.kept[1:]]
+        absorbed = rule.absorbed[~rule.design.kept[1:]]
         if absorbed.any():
             yield f"Absorbed by the effects, and so not estimated: {listing(names[absorbed])}."
         yield from super()._aliased_notes(names[~absorbed])

@@ -57,6 +57,14 @@ def summary_col(
             "R-squared": one.rsquared if one.affordable() else np.nan,
         }
         facts[name] |= {"Covariance Type": one.cov_type} if one.has_errors else {}
+        structure = one.data.predictors.structure
+        if structure and structure.past_names:
+            past = one.object_params.reset_index(names="term")
+            tables[name] = pd.concat(
+                [tables[name], past.merge(tables[name]["response"].drop_duplicates(), "cross")]
+            )
+        if structure and structure.factors:
+            facts[name]["Random intercept" if structure.random else "Absorbed"] = ", ".join(structure.factors)
     return ModelColumns(tables, facts, stars)
 
 

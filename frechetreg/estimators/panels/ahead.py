@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from frechetreg.core.arrays import Array
 from frechetreg.core.folds import DEFAULT_FOLDS, Folds
@@ -101,11 +100,8 @@ def held_out_fits(
 def _runs(fit: Fit[PanelRule], count: int | None, step: int) -> Iterator[tuple[Array, Array]]:
     """For each run of times, the rows round it, and the (step, ·) chains of rows that end in it."""
     structure = fit.rule.structure
-    units, ticks, times = structure.units, structure.ticks, structure.times
-    periods = pd.MultiIndex.from_arrays([units, ticks])
-    chains = np.array(
-        [periods.get_indexer(pd.MultiIndex.from_arrays([units, ticks - back])) for back in range(step)]
-    )
+    times, rows = structure.times, np.arange(len(fit.sample))
+    chains = np.array([structure.shifted(rows, -back) for back in range(step)])
     chains = chains[::-1, (chains >= 0).all(axis=0)]
     chains = chains[:, spaced_positions(chains.shape[1], MAX_FLAT if fit.sample.space.flat else MAX_CURVED)]
     ends = times[chains[-1]]

@@ -1,14 +1,17 @@
 """One number for each past object: least squares, pooled over the coordinates."""
 
 import numpy as np
+from scipy import sparse
 
 from frechetreg.core.arrays import Array, check_size, crossed_codes, squared_norms
+from frechetreg.core.rows import Block
 from frechetreg.estimators.panels.levels import Levels
 from frechetreg.estimators.panels.structure import Structure
 from frechetreg.exceptions import InputError
 from frechetreg.fitting.design import orthonormalise
+from frechetreg.fitting.scores import SATURATED
 
-MAX_NEWTON_STEPS, DIFFERENCE = 50, 1e-6
+MAX_NEWTON_STEPS, DIFFERENCE, POWER_STEPS = 50, 1e-6, 20
 
 
 class NickellBias:
@@ -50,6 +53,40 @@ class NickellBias:
         return factors
 
 
+class DesignBias:
+    """Fitting the design does the same, with its hat matrix for the shares wₜ/W (Marriott and Pope 1954).
+
+    That bias is of order 1/n however many entries an object has, but β's noise falls with their number.
+    """
+
+    def __init__(self, structure: Structure, rows: Block, basis: Array) -> None:
+        """The (n, r) `basis` is orthonormal and whitened."""
+        n, roots = len(rows), np.sqrt(rows.raw_weights)[:, None]
+        slack = np.maximum(1 - squared_norms(basis), SATURATED)[:, None]
+        positions = np.asarray(rows.positions)
+        order = self._order = np.lexsort([structure.ticks[positions], structure.units[positions]])
+        self._later, self._own, self._shifts = (basis * roots)[order], (basis / roots / slack)[order], []
+        #: Even a random walk's bias stays below this. A wild row can make the formula give more.
+        self.limit = 4 * basis.shape[1] / n
+        for lag in structure.lags:
+            later = structure.shifted(positions[order], lag)
+            found = np.flatnonzero(later >= 0)
+            self._shifts.append(sparse.csc_array((np.ones(len(found)), (found, later[found])), (n, n)))
+
+    def __call__(self, coefficients: Array) -> Array:
+        """(n, J) multiples of the rows' squared residuals."""
+        from scipy.sparse.linalg import splu
+
+        factors = np.zeros((len(self._own), len(coefficients)))
+        recursion = sum(b * shift for b, shift in zip(coefficients, self._shifts, strict=False))
+        # In time order it is triangular already, and so factors without fill.
+        solver = splu(sparse.eye_array(len(factors), format="csc") - recursion, "NATURAL")
+        reach = solver.solve(self._later)
+        for column, shift in enumerate(self._shifts):
+            factors[self._order, column] = np.vecdot(shift @ reach, self._own)
+        return factors
+
+
 class PastCoefficients:
     """β for (1 + J, n, q) residuals, from the design and any effects, of the responses and past objects.
 
@@ -57,12 +94,17 @@ class PastCoefficients:
     ----------
     values : (J,)
     influences : (n, J) each row's on them
-    direction : (q,) a unit vector along which the past objects vary much
+    direction : (q,) the unit vector along which the first past objects vary most
     weights, basis : (n, J) the rows' weights in β from that direction, and an orthonormal basis for those
     """
 
     def __init__(
-        self, residuals: Array, sizes: Array, names: tuple[str, ...], bias: NickellBias | None
+        self,
+        residuals: Array,
+        sizes: Array,
+        names: tuple[str, ...],
+        bias: NickellBias | None,
+        design_bias: DesignBias | None,
     ) -> None:
         """`sizes` (J,) are the past objects' sums of squares before anything was taken out."""
         by_row, pasts = np.einsum("anq,bnq->nab", residuals, residuals), residuals[1:]
@@ -80,11 +122,11 @@ class PastCoefficients:
 
         hessian = gram[1:, 1:]
         self.values = np.linalg.solve(hessian, gram[1:, 0])
-        for _ in range(MAX_NEWTON_STEPS if bias else 0):
+        for left in reversed(range(MAX_NEWTON_STEPS if bias else 0)):
             nudges = DIFFERENCE * np.eye(len(names))
             changes = [(moments(self.values - d) - moments(self.values + d)).sum(axis=0) for d in nudges]
             hessian = np.transpose(changes) / (2 * DIFFERENCE)
-            if not (np.isfinite(hessian).all() and np.linalg.eigvals(hessian).real.min() > 0):
+            if not (left and np.isfinite(hessian).all() and np.linalg.eigvals(hessian).real.min() > 0):
                 raise InputError(
                     "Lags beside absorbed effects are biased, and these series are too short or too "
                     "persistent for the correction. Leave out the effects or the lags, or give more periods."
@@ -94,8 +136,27 @@ class PastCoefficients:
             if np.abs(step).max() < 1e-10:
                 break
         self.influences = np.linalg.solve(hessian, moments(self.values).T).T
-        direction = pasts[0] @ pasts[0, squared_norms(pasts[0]).argmax()] @ pasts[0]
-        self.direction = direction / np.linalg.norm(direction)
+        self.direction = _leading_direction(pasts[0])
         along = pasts @ self.direction
         self.weights = np.linalg.solve(hessian, along).T
         self.basis = orthonormalise(along.T, 1e-7 * np.sqrt(sizes), np.zeros(len(names)))[0]
+        if design_bias:
+            # The leading direction keeps its bias, so that a response of one number has plain least squares.
+            start, signed = self.values, np.append(1, -self.values)
+            leading = squared_norms(signed @ (residuals @ self.direction))
+            share = 1 - leading / max(signed @ gram @ signed, leading, 1e-300)
+            for _ in range(2):
+                signed = np.append(1, -self.values)
+                with np.errstate(all="ignore"):
+                    step = np.linalg.solve(hessian, (by_row @ signed @ signed) @ design_bias(self.values))
+                self.values = start + share * np.nan_to_num(step).clip(-design_bias.limit, design_bias.limit)
+
+
+def _leading_direction(values: Array) -> Array:
+    """By the power method. Too few steps favour the starting row, whose leverage then seems high."""
+    direction = values[squared_norms(values).argmax()]
+    for _ in range(POWER_STEPS if len(direction) > 1 else 1):
+        direction = values @ direction
+        direction = direction / np.abs(direction).max() @ values
+        direction /= np.abs(direction).max()
+    return direction / np.linalg.norm(direction)

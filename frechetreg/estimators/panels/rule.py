@@ -16,7 +16,7 @@ from frechetreg.core.arrays import Array, squared_norms
 from frechetreg.core.folds import Folds
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.panels.levels import ABSORBED, Absorbed, Levels, RandomIntercept, summed
-from frechetreg.estimators.panels.past import NickellBias, PastCoefficients
+from frechetreg.estimators.panels.past import DesignBias, NickellBias, PastCoefficients
 from frechetreg.estimators.panels.structure import Structure
 from frechetreg.estimators.theta.estimators import Global
 from frechetreg.exceptions import InputError, UnavailableError
@@ -96,12 +96,21 @@ class PanelRule(GlobalRule):
         self._check_rows(basis.shape[1] + len(self._pasts))
         working = rows.whitened(np.array([self.levels.working(each) for each in values]))
         fitted = basis.T @ working
-        self._past_effects = fitted[1:]
+        self._past_effects, design_bias = fitted[1:], None
         if self.structure.lags:
             bias = NickellBias(self.structure, self.levels, np.asarray(rows.positions))
             self.bias = bias if bias.tables else None
+            # With rows enough, that bias is lost in the noise.
+            if (
+                not self.bias
+                and values.shape[2] > 1
+                and len(rows) < 10**4 * basis.shape[1] ** 2 * values.shape[2]
+            ):
+                design_bias = DesignBias(self.structure, rows, basis[:, bool(self.levels.rank) :])
         sizes = squared_norms(values[1:]) @ self.levels.weights
-        self.past = PastCoefficients(working - basis @ fitted, sizes, self.structure.past_names, self.bias)
+        self.past = PastCoefficients(
+            working - basis @ fitted, sizes, self.structure.past_names, self.bias, design_bias
+        )
         self.beta = self.past.values
         self._net = self._values[0] - np.tensordot(self.beta, self._values[1:], 1)
         # Only for one number is β itself a weighted sum of the responses.
@@ -180,6 +189,19 @@ class PanelRule(GlobalRule):
             rounding = ABSORBED * np.ptp(self._exog, axis=0) + 100 * ROUNDING * np.abs(mean)
             exog = np.where(np.abs(exog - mean) <= rounding, mean, exog)
         return known & self.design.determines(exog)
+
+    @cached_property
+    def absorbed(self) -> Array:
+        """(m,) booleans for the predictors that vary, but only with the effects."""
+        return (np.ptp(self._exog, axis=0) > 0) & (np.ptp(self.working.exog, axis=0) == 0)
+
+    def comparable(self, queries: Array) -> Array:
+        """An absorbed predictor that all these rows share is put at its average, as the effects are."""
+        if not (self.absorbed.any() and queries.shape[1] == len(self.absorbed)):
+            return queries
+        rows = queries[~np.isnan(queries).any(axis=1)]
+        shared = self.absorbed & (rows == rows[:1]).all(axis=0)
+        return np.where(shared & ~np.isnan(queries), self.design.mean, queries)
 
     def functionals(self, queries: Array) -> Array:
         exog, pasts, codes = self.parts(queries)

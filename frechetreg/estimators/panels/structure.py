@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from frechetreg.core.arrays import Array
 
@@ -41,6 +42,12 @@ class Structure:
     def time_order(self) -> Array:
         """The rows, series by series and then period by period."""
         return np.lexsort([self.ticks, self.units])
+
+    def shifted(self, rows: Array, by: int) -> Array:
+        """Which of these rows lies `by` periods after each of them, in its series; −1 for none."""
+        ticks = self.ticks[rows] + abs(by)
+        keys = self.units[rows] * (ticks.max() + abs(by) + 1) + ticks
+        return pd.Index(keys).get_indexer(keys + by)
 
     def widened(self, exog: Array) -> Array:
         """Rows of the design as queries."""

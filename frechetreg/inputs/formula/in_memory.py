@@ -34,6 +34,11 @@ def read_formula(
     ordinary, extras = split_extras(sides[1], names)
     if not extras.lags and not (time is panel is None):
         raise InputError("time= and panel= are for formulas with lag(k). For effects of units, write x | id.")
+    if extras.lags and extras.factors and time is panel is None:
+        raise InputError(
+            f"Say whose past a lag is: panel={extras.factors[0]!r} if each of its levels is a series, or "
+            "time= for a single series."
+        )
     for what, name in (("time", time), ("panel", panel)):
         if not (name is None or is_name(name)):
             raise InputTypeError(f"{what} must name a column of the data, not be a {type(name).__name__}.")

@@ -11,7 +11,6 @@ import pandas as pd
 from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped
 from frechetreg.core.rows import Block
-from frechetreg.core.wording import value_text
 from frechetreg.estimators.panels.levels import is_nested
 from frechetreg.estimators.panels.structure import Structure
 from frechetreg.exceptions import InputError, listing, warn
@@ -116,6 +115,19 @@ class PanelCases(Cases):
             )
         return history, times
 
+    def _periods_note(self, history: History, only_past: int) -> str:
+        period, time = "one row", self._time
+        if time is not None and (history.spelling or time.kind in ("date", "duration", "text")):
+            count, unit = (history.step, "day") if history.step > 0.9 else (24 * history.step, "hour")
+            period = f"{count:.3g} {unit}{'s' * (f'{count:.3g}' != '1')}"
+        elif time is not None:
+            period = f"{history.step:.4g} in {time.name}"
+        note = f"A period is {period}. Rows that serve only as the past, at the start or after a gap: "
+        short = np.flatnonzero(history.last < max(self.terms.extras.lags))
+        return f"{note}{only_past:,}." + (
+            f" {history.naming(short)} is too short for any row to be fitted." if len(short) else ""
+        )
+
     def _baseline(self, side: LeftSide, space: Space, width: int) -> Array:
         selection, grouping = self.selection, self.align.grouping
         if not space.numeric:
@@ -150,13 +162,7 @@ class PanelCases(Cases):
             pasts[0], lacking = history.before(history.units, history.ticks, lags), np.zeros_like(known)
             lacking[known] = np.isnan(pasts[0][:, :, 0]).any(axis=1)
             selection.drop(lacking, "a lag falls before the start or in a gap")
-            step = "one row" if self._time is None else value_text(float(f"{history.step:.4g}"))
-            unit = f" in {self._time.name}" if self._time else ""
-            unit = " days" if self._time and self._time.kind in ("date", "duration", "text") else unit
-            notes = (
-                f"A period is {step}{unit}. Rows that serve only as the past, at the start or after a gap: "
-                f"{complete - selection.n_kept:,}.",
-            )
+            notes = (self._periods_note(history, complete - selection.n_kept),)
         selection.check_any_left()
         fitted = self._fitted = selection.is_kept[known]
         data = super().model_data(space, points if fitted.all() else points[fitted])
@@ -233,7 +239,7 @@ class PanelPredictors(FormulaPredictors):
                 past[:] = self._objects(side, table)
         for own, (name, levels) in zip(codes, self.levels.items(), strict=True):
             if name in table:
-                own[:] = places(table.column(name), levels, "its rows get the population's fit")
+                own[:] = places(table.column(name), levels, "that effect is at its average")
         return queries
 
     def _objects(self, side: LeftSide, table: DataTable) -> Array:
@@ -312,9 +318,8 @@ class PanelPredictors(FormulaPredictors):
         units = np.zeros(table.n, int) if self.panel is None else table.column(self.panel).factorize()[0]
         ticks = _counted(units)
         if timed:
-            ticks = np.round(
-                (times - pd.Series(times).groupby(units).transform("min").to_numpy()) / history.step
-            )
+            clock = pd.Series(history.clock(times))
+            ticks = ((clock - clock.groupby(units).transform("min")) / history.step).round().to_numpy()
         placed = (units >= 0) & ~np.isnan(ticks)
         units, ticks, points = (
             units[placed],
