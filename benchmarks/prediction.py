@@ -49,12 +49,12 @@ def ours(estimator, space="euclidean"):
 
 
 def theirs(rival):
-    return lambda x, y, new: rival.fit(x, y).predict(new)
+    return lambda x, y, new: rival.fit(x, y.squeeze()).predict(new).reshape(len(new), -1)
 
 
 def squared_error(fits, truth, space):
-    if space == "sphere":
-        return np.mean(fr.Sphere().distance(fits, truth) ** 2)
+    if space in ("sphere", "network"):
+        return np.mean((fr.Sphere() if space == "sphere" else fr.Network()).distance(fits, truth) ** 2)
     return np.square(fits - truth).sum() / (truth.size if space == "wasserstein" else len(truth))
 
 

@@ -170,6 +170,7 @@ def e2m(folder, name):
     frame = pd.read_csv(folder / f"{name}.csv")
     y = frame.filter(regex=r"^y\.")
     x, y = frame.drop(columns=y.columns).to_numpy(float), y.to_numpy(float)
-    # The networks' errors are relative to the squared size of their mean.
-    relative = y / np.linalg.norm(y.mean(axis=0))
-    return five_folds(x, y if name == "mortality" else relative.reshape(-1, 13, 13))
+    # Laplacians become adjacency matrices, on the scale where the mean Laplacian has norm 1.
+    if name == "taxi":
+        y = -(y / np.linalg.norm(y.mean(axis=0))).reshape(-1, 13, 13) * (1 - np.eye(13))
+    return five_folds(x, y)

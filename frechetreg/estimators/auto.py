@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from frechetreg.core.arrays import Array, group_sums, squared_norms
 from frechetreg.core.folds import Folds
@@ -26,7 +27,9 @@ from frechetreg.fitting.sample import Sample
 MEMBERS, LINEAR = ("spectral", "ridge", "kernel", "index", "forest"), 2
 MIN_ROWS, ROWS_A_PREDICTOR = 20, 4
 #: The nonlinear members' shares rise from nothing to full as the evidence for them, a z, goes between these.
-EVIDENCE = 2, 3
+EVIDENCE = 2.5, 4
+#: Shares are pulled towards error^(−n / TEMPERATURE), as if by this many rows.
+TEMPERATURE, PRIOR_ROWS = 16, 25
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,8 @@ class Auto(Estimator):
         members |= {name: (rule, rule.residuals) for name, rule in _nonlinear(task, left_out).items()}
 
         residuals, weights = np.array([found for _, found in members.values()]), task.scored[1]
-        everything, plain = best_shares(residuals, weights), np.zeros(len(members))
-        plain[:LINEAR] = best_shares(residuals[:LINEAR], weights)
+        everything, plain = _shares(residuals, weights), np.zeros(len(members))
+        plain[:LINEAR] = _shares(residuals[:LINEAR], weights)
         evidence = _evidence(np.tensordot(plain, residuals, 1), np.tensordot(everything, residuals, 1), task)
         shares = plain + np.interp(evidence, EVIDENCE, [0, 1]) * (everything - plain)
         rule = Average({name: member for name, (member, _) in members.items()}, shares, left_out)
@@ -59,10 +62,11 @@ def _nonlinear(task: Task, left_out: dict[str, str]) -> dict[str, Any]:
     """The nonlinear members. One that is given up is added to `left_out`."""
     shared = SharedScales(task)
     rules: dict[str, Any] = {"kernel": Kernel().learn(task, shared).rule}
-    rules["kernel"].residuals += shared.optimism()
+    rules["kernel"].residuals += shared.optimism() + shared.directions.optimism()
     if "index" not in left_out:
-        if (indices := Candidates(task, shared.directions)).rival_kernel:
-            rules["index"] = indices.best().rule
+        indices = Candidates(task, shared.directions)
+        if counts := indices.rivals_of(shared.directions):
+            rules["index"] = indices.best(counts).rule
         else:
             left_out["index"] = "no few indices fit as well as the kernel does"
         del indices
@@ -94,6 +98,16 @@ def _held_out(linear: Fit[Any], task: Task) -> Array:
     for train, places in task.scored_pairs():
         residuals[places] -= linear.refit(train).averages(scored.exog[places])
     return residuals @ task.loadings.T / task.variance
+
+
+def _shares(residuals: Array, weights: Array) -> Array:
+    """Least-squares shares are noisy, so they are shrunk towards shares by each member's own error."""
+    errors, rows = np.square(residuals).sum(axis=2) @ weights + 1e-300, 1 / (weights @ weights)
+    prior = scipy.special.softmax(-np.log(errors) * rows / TEMPERATURE)
+    pulls = np.zeros((len(errors), len(errors), residuals.shape[2]))
+    pulls[:, :, 0] = np.eye(len(errors)) - prior
+    strengths = np.full(len(errors), errors.min() * PRIOR_ROWS / rows)
+    return best_shares(np.concatenate([residuals, pulls], axis=1), np.append(weights, strengths))
 
 
 def _evidence(linear: Array, average: Array, task: Task) -> float:

@@ -11,7 +11,8 @@ import scipy
 from frechetreg.core.arrays import Array, chunks
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.nonlinear.ridge import PENALTIES, Basis, RidgePath, Smoother, kernel
-from frechetreg.estimators.nonlinear.task import NonlinearRule, Task
+from frechetreg.estimators.nonlinear.task import FOLDS, NonlinearRule, Task
+from frechetreg.fitting.cross_validation import independent_units
 
 #: This share of the total noise is added in every direction, so that none counts only for being quiet.
 NOISE_FLOOR = 0.01
@@ -28,12 +29,14 @@ class Directions:
     rotation, inverse : (s, s) from scores to directions, and back; the rows of `inverse` have unit length
     targets : (n, s) the turned scores
     residuals : (penalties, rows, s) the smoother's, turned
+    shares : (rows,) the scored rows' weights in all these choices; 0 for those not `counted`
     explained : (s,) the held-out fall in each direction's variance
     retained : (s,) whether that is more than choosing the directions would give noise
     """
 
-    def __init__(self, task: Task, smoother: Smoother) -> None:
-        self.task, self.smoother, (rows, self.shares) = task, smoother, task.scored
+    def __init__(self, task: Task, smoother: Smoother, counted: Array | bool = True) -> None:
+        self.task, self.smoother, (rows, shares) = task, smoother, task.scored
+        self.shares = shares * counted / (shares * counted).sum()
         self.errors = task.error(smoother.residuals)
         self.best = int(self.errors.argmin())
         scores, residuals = task.scores[rows], smoother.residuals[self.best]
@@ -49,10 +52,30 @@ class Directions:
         count = 1 / (self.shares @ self.shares)
         self.retained = self.explained * count > np.sqrt(len(noise)) * self.variances
 
-    def blend(self, residuals: Array, prior: Array) -> Array:
-        """(candidates,) shares for one direction's (candidates, rows) residuals: prior × error^(−n/4)."""
-        errors = np.square(residuals) @ self.shares + 1e-300
-        return scipy.special.softmax(prior - np.log(errors) / (4 * self.shares @ self.shares))
+    def blend(self, residuals: Array, prior: Array | float = 0.0) -> Array:
+        """(penalties, ·) shares for (penalties, rows, ·) residuals: prior × error^(−n/4)."""
+        errors = self.shares @ np.square(residuals) + 1e-300
+        return scipy.special.softmax(prior - np.log(errors) / (4 * self.shares @ self.shares), axis=0)
+
+    @cached_property
+    def blends(self) -> Array:
+        """(penalties, s) each direction's shares of the penalties; none where it is cut."""
+        prior = -STEP_COST * np.abs(np.arange(PENALTIES) - self.best)
+        return self.blend(self.residuals, prior[:, None]) * self.retained
+
+    def denoised(self) -> Array:
+        """(rows, s) the turned residuals under those blends."""
+        blended = np.einsum("ps,prs->rs", self.blends, self.residuals)
+        return np.where(self.retained, blended, self.targets[self.task.scored[0]])
+
+    def optimism(self) -> Array:
+        """(rows, s) what those would gain, as scores, had directions and blends been chosen on other rows."""
+        gains = -self.denoised() @ self.inverse
+        units = np.unique(independent_units(self.task.folds)[self.task.scored[0]], return_inverse=True)[1]
+        for fold in range(min(FOLDS, units.max() + 1)) if units.any() else ():
+            others = Directions(self.task, self.smoother, units % FOLDS != fold)
+            gains[units % FOLDS == fold] += others.denoised()[units % FOLDS == fold] @ others.inverse
+        return gains * units.any()
 
 
 class Expansion:
@@ -122,18 +145,15 @@ class DenoisedRule(NonlinearRule):
             smoother, self.gains[:, None] * smoother.covariances(task.training.points - task.centre)
         )
 
-        cross, residuals = path.cross @ directions.rotation, directions.targets[task.scored[0]]
+        cross, residuals = path.cross @ directions.rotation, directions.denoised()
         slopes, df = -gains[best][:, None] * cross, np.zeros(cross.shape[1])
-        prior = -STEP_COST * np.abs(np.arange(PENALTIES) - best)
         self.extras = []
         for at in np.flatnonzero(directions.retained).tolist():
-            found = directions.residuals[:, :, at]
-            shares = directions.blend(found, prior)
-            gain, residuals[:, at] = shares @ gains, shares @ found
+            gain = directions.blends[:, at] @ gains
             if at in own:
                 other, optimism = own[at]
                 found = other.residuals[:, :, 0] * (1 + optimism)
-                shares = directions.blend(found, 0 * prior)
+                shares = directions.blend(other.residuals)[:, 0]
                 step = shares @ found - residuals[:, at]
                 weighted = step * directions.shares
                 part = np.clip(-weighted @ residuals[:, at] / (weighted @ step + 1e-300), 0, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count, cycle, islice
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,11 @@ from frechetreg.fitting.estimator import Tuned, is_cv
 from frechetreg.fitting.rule import Findings
 
 #: scikit-learn's settings for extremely randomised trees (Geurts, Ernst and Wehenkel 2006) and Breiman's.
-KINDS = {"splitter": "random", "max_features": None}, {"splitter": "best", "max_features": 1 / 3}
-#: The kind of each tree in turn.
-PATTERN = 0, 0, 1
+KINDS = (
+    {"splitter": "random", "max_features": None},
+    {"splitter": "random", "max_features": 1 / 3},
+    {"splitter": "best", "max_features": 1 / 3},
+)
 MAX_TREE_ROWS, MAX_LEAVES = 20_000, 4000
 SPLIT_SCORES = 16
 NODE_SIZES = 2 ** np.arange(9)
@@ -41,13 +43,13 @@ class Forest(Nonlinear):
     n_trees: int = 105
 
     def __post_init__(self) -> None:
-        check_count("n_trees", self.n_trees, FOLDS * len(PATTERN))
+        check_count("n_trees", self.n_trees, FOLDS * len(KINDS))
         if not is_cv(self.node_size):
             check_count("node_size", self.node_size, 1)
 
     def learn(self, task: Task) -> Tuned:
         sizes = NODE_SIZES if is_cv(self.node_size) else np.array([self.node_size])
-        trees = Trees(task, _bags(task, task.folds), self.n_trees)
+        trees = Trees(task, task.folds, self.n_trees)
         fits, variances = trees.out_of_bag(task, sizes)
         residuals = task.scores[task.scored[0]] - fits
         # Out of bag there are fewer trees, and so more of their noise than a prediction has.
@@ -56,7 +58,7 @@ class Forest(Nonlinear):
         residuals = residuals[range(len(KINDS)), best]
         shares = best_shares(residuals, task.scored[1])
         if task.folds.listed:  # Given pairs need not train on every row.
-            trees = Trees(task, _bags(task, replace(task.folds, cv=FOLDS)), self.n_trees)
+            trees = Trees(task, replace(task.folds, cv=FOLDS), self.n_trees)
         rule = ForestRule(trees, sizes[best], shares, task.training.points)
         rule.residuals = np.tensordot(shares, residuals, 1)
         rule.oob_error = float(task.error(rule.residuals))
@@ -83,7 +85,7 @@ class Trees:
     starts : (nodes,) where its rows begin
     """
 
-    def __init__(self, task: Task, bags: Iterator[tuple[Array, Array]], n_trees: int) -> None:
+    def __init__(self, task: Task, folds: Folds, n_trees: int) -> None:
         from sklearn import config_context
         from sklearn.tree import DecisionTreeRegressor
 
@@ -95,7 +97,10 @@ class Trees:
         # Sums of these are exact, so ties between splits don't hang on rounding, and hence on units.
         targets = np.round(task.scores[:, :SPLIT_SCORES] * 2**14) / 2**14
         parts, self.unseen = [], []
-        for kind in progress(list(islice(cycle(PATTERN), n_trees)), "Growing trees"):
+        # A kind takes a whole round of folds, so that it holds out every row.
+        bags, in_round = _bags(task, folds), len(folds.cv) if folds.listed else FOLDS
+        kinds = np.arange(max(n_trees, in_round * len(KINDS))) // in_round % len(KINDS)
+        for kind in progress(list(kinds), "Growing trees"):
             train, test = next(bags)
             rows, weights = task.thinned(MAX_TREE_ROWS, train)
             grower = DecisionTreeRegressor(

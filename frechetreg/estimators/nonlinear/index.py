@@ -61,16 +61,23 @@ class Candidates:
                 break
             self.links[count] = link
 
-    @property
-    def rival_kernel(self) -> bool:
-        """Does the largest come near the kernel fit, at least on the rows that its directions came from?"""
-        return bool(np.log(self.links[max(self.links)].noise / self.search.kernel_noise).mean() < MARGIN)
+    def rivals_of(self, pilot: Directions) -> list[int]:
+        """The numbers of indices that come near a kernel fit, at least on the rows that they came from."""
+        task, scored = self.task, self.task.scored[0]
 
-    def best(self) -> Tuned:
-        residuals = np.array([self._held_out(count) for count in self.links])
-        table = pd.DataFrame({"n_indices": list(self.links), "cv_error": self.task.error(residuals)})
+        def excess(link: Link) -> float:
+            fits = link.fits(task.scores[self.search.rows], task.training.exog[scored])
+            overall = (task.error(task.scores[scored] - fits) + 1e-300) / (pilot.errors.min() + 1e-300)
+            return max(np.log(link.noise / self.search.kernel_noise).mean(), np.log(overall))
+
+        return [count for count, link in self.links.items() if excess(link) < MARGIN]
+
+    def best(self, counts: list[int] | None = None) -> Tuned:
+        counts = counts or list(self.links)
+        residuals = np.array([self._held_out(count) for count in counts])
+        table = pd.DataFrame({"n_indices": counts, "cv_error": self.task.error(residuals)})
         place = table["cv_error"].argmin()
-        count = list(self.links)[place]
+        count = counts[place]
         rule = IndexRule(self.task, self.links[count])
         rule.residuals = residuals[place]
         return Tuned(rule, table if self.searched else None, n_indices=count)

@@ -109,9 +109,11 @@ class Likelihood:
         steps = scipy.optimize.minimize(
             objective, 0 * means, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         ).x
-        # For a predictor that is noise, the squared step is what it adds to the log likelihood (MacKay 1992).
-        learned = 1 + min(steps[OWN] @ steps[OWN], count - 1)
-        return Stretch(self.features, self.unit, means + sds * steps, learned, learned / information)
+        # The squared steps estimate the parameters that the data settled (MacKay 1992). That is too few for
+        # scales learned afresh that fit only noise, so the optimism counts those twice.
+        moved = steps[OWN] @ steps[OWN]
+        optimism = (1 + min(moved if near else 2 * moved, count - 1)) / information
+        return Stretch(self.features, self.unit, means + sds * steps, 1 + min(moved, count - 1), optimism)
 
     def _deviance(self, stretch: Stretch, targets: Array, counts: Array) -> tuple[float, Array]:
         """−2 log likelihood, with each target's variance profiled out, and its gradient."""
@@ -135,17 +137,16 @@ class Likelihood:
             inverse.flat[:: len(rows) + 1] /= 2
             solved = inverse @ targets[rows]
             squares += (solved * targets[rows]).sum(axis=0)
-            kept.append((stretched, decays, inverse, solved, weights, shared))
+            kept.append((stretched, products, decays, inverse, solved, weights, shared))
 
         gradient, by_feature = np.zeros(len(stretch.parameters)), np.zeros(len(stretch.factors))
-        for stretched, decays, inverse, solved, weights, shared in kept:
+        for stretched, products, decays, inverse, solved, weights, shared in kept:
             slope = counts.sum() * inverse - solved * (self.count * counts / squares) @ solved.T
-            linear = stretch.trend * (stretched * (slope @ stretched)).sum(axis=0)
             gradient[NOISE] += (stretch.noise - LEAST_NOISE) * (slope.diagonal() / weights).sum()
-            gradient[TREND] += linear.sum()
+            gradient[TREND] += stretch.trend * np.vdot(slope, products)
             gradient[SHARED] += 0 if shared is None else sharing * np.vdot(slope, shared)
-            slope *= decays
-            by_feature += 2 * (linear + (stretched * (slope @ stretched)).sum(axis=0))
-            by_feature -= 2 * slope.sum(axis=1) @ np.square(stretched)
+            pulls = slope * (decays + stretch.trend)
+            pulls.flat[:: len(slope) + 1] -= np.vecdot(slope, decays)
+            by_feature += 2 * np.einsum("nc,nc->c", stretched, pulls @ stretched)
         gradient[OVERALL], gradient[OWN] = by_feature.sum(), np.bincount(self.features.owners, by_feature)
         return self.count * counts @ np.log(squares) + counts.sum() * log_determinant, gradient
