@@ -122,8 +122,11 @@ def _evidence(linear: Array, average: Array, task: Task) -> float:
         return vectors / np.sqrt(squares + shares @ squares + 1e-20)[:, None]
 
     products = np.vecdot(tamed(linear), tamed(linear - average))
-    products = group_sums(independent_units(task.folds)[rows], products, shares)
-    return float(products.sum() / (np.linalg.norm(products) + 1e-12))
+    units = np.unique(independent_units(task.folds)[rows], return_inverse=True)[1]
+    # Units' totals are centred, or a few long ones could never give a large z.
+    totals = group_sums(units, products - shares @ products, shares)
+    by_unit = totals @ totals * len(totals) / max(len(totals) - 1, 1)
+    return float(shares @ products / np.sqrt(max(by_unit, np.square(shares * products).sum()) + 1e-24))
 
 
 class AverageFindings(Findings):

@@ -106,26 +106,25 @@ class Trees:
             grower = DecisionTreeRegressor(
                 **KINDS[kind], min_samples_leaf=-(-len(rows) // MAX_LEAVES), random_state=state
             )
-            bag = features[rows]
+            bag, rounded = features[rows], np.round(weights * 2**8) / 2**8 + 2**-20
             with config_context(skip_parameter_validation=True):
-                tree = grower.fit(bag, targets[rows], np.round(weights * 2**8) / 2**8 + 2**-20, False).tree_
+                tree = grower.fit(bag, targets[rows], rounded if np.ptp(rounded) else None, False).tree_
             nodes, leaves = np.arange(tree.node_count), tree.apply(bag)
             parents, splits = np.zeros_like(nodes), np.flatnonzero(tree.children_left > 0)
             parents[tree.children_left[splits]] = parents[tree.children_right[splits]] = splits
             order = leaves.argsort(kind="stable")
             starts = np.searchsorted(leaves[order], nodes)  # Nodes are numbered depth first.
-            parts.append(
-                (parents, tree.n_node_samples, 0 * nodes + kind, starts, rows[order], weights[order])
-            )
+            counts = parents, tree.n_node_samples, 0 * nodes + kind, starts, rows[order]
+            parts.append((*(part.astype(np.int32) for part in counts), weights[order]))
             self.trees.append(tree)
-            self.unseen.append(np.isin(task.scored[0], test))
+            self.unseen.append(np.bincount(test, minlength=self.n)[task.scored[0]] > 0)
         self.parents, self.sizes, self.kinds, self.starts, self.rows, self.weights = map(
             np.concatenate, zip(*parts, strict=True)
         )
-        counts = [tree.node_count for tree in self.trees]
-        self.roots = starts_of(counts)
-        self.parents += self.roots.repeat(counts)
-        self.starts += starts_of(self.sizes[self.roots]).repeat(counts)
+        lengths = [tree.node_count for tree in self.trees]
+        self.roots = starts_of(lengths)
+        self.parents += self.roots.repeat(lengths)
+        self.starts += starts_of(self.sizes[self.roots]).repeat(lengths)
 
     def _single(self, exog: Array) -> Array:
         features = np.empty((len(exog), len(self.features.owners)), np.float32)
@@ -155,6 +154,11 @@ class Trees:
             (weights, self.rows[places], np.append(ends, len(places))), (len(nodes), self.n)
         )
 
+    def means(self, nodes: Array, values: Array) -> Array:
+        """(nodes, ·) of the rows' values, a few nodes at a time."""
+        parts = np.array_split(nodes, min(1 + self.sizes[nodes].sum() // 2**19, len(nodes)))
+        return np.vstack([self.members(part) @ values for part in parts])
+
     def out_of_bag(self, task: Task, sizes: Array) -> tuple[Array, Array]:
         """(kinds, sizes, rows, s) fits of the scored rows, and the (kinds, sizes) excess noise in them."""
         rows, weights = task.scored
@@ -167,7 +171,7 @@ class Trees:
         for size in sizes:
             nodes = self.climbed(nodes, size)
             used, codes = np.unique(nodes, return_inverse=True)
-            means = self.members(used) @ task.scores
+            means = self.means(used, task.scores)
             average = scipy.sparse.coo_array((1 / counts[cells], (cells, codes)), (len(counts), len(used)))
             fits.append(average @ means)
             spread = average @ squared_norms(means) - squared_norms(fits[-1])
@@ -203,22 +207,22 @@ class ForestRule(NonlinearRule):
         self.sizes, self.shares = sizes[kinds], (shares / np.bincount(kinds))[kinds]
 
     def _factors(self, queries: Array) -> tuple[Any, Any]:
-        """Sparse weights of some nodes for the queries, and of the rows for those nodes."""
+        """Sparse weights of some nodes for the queries, and those nodes."""
         nodes = self.trees.climbed(self.trees.leaves(queries), self.sizes)
         used, codes = np.unique(nodes, return_inverse=True)
         layout = codes.ravel(), np.arange(len(queries) + 1) * len(self.shares)
         shares = scipy.sparse.csr_array(
             (np.tile(self.shares, len(queries)), *layout), (len(queries), len(used))
         )
-        return shares, self.trees.members(used)
+        return shares, used
 
     def weights(self, queries: Array, training: Block) -> Array:
-        shares, members = self._factors(queries)
-        return (shares @ members).toarray()
+        shares, nodes = self._factors(queries)
+        return (shares @ self.trees.members(nodes)).toarray()
 
     def averages(self, queries: Array) -> Array:
         averages = np.empty((len(queries), self.points.shape[1]))
         for part in chunks(len(queries), len(self.shares) * averages.shape[1], 2**22):
-            shares, members = self._factors(queries[part])
-            averages[part] = shares @ (members @ self.points)
+            shares, nodes = self._factors(queries[part])
+            averages[part] = shares @ self.trees.means(nodes, self.points)
         return averages
