@@ -176,8 +176,8 @@ def honesty(_):
 
 
 def intervals(_):
-    header("Rows", "Noise", "95% intervals cover")
-    direction = np.array([2, -1, 1, 0, 0]) / 6**0.5
+    header("Rows", "Noise", "95% intervals cover", "The worst coefficient's")
+    direction = np.array([2, -1, 1, 0.2, 0]) / 6.04**0.5
     for n, kind in (100, "normal"), (400, "normal"), (400, "unequal"), (400, "clustered"):
         covered = []
         for rng in map(np.random.default_rng, range(100)):
@@ -188,7 +188,7 @@ def intervals(_):
             options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if kind == "clustered" else {}
             lower, upper = fr.FrechetModel(y, x).fit("index", n_indices=1, **options).conf_int().T
             covered.append((lower < direction) & (direction < upper))
-        row(str(n), kind, f"{np.mean(covered):.1%}")
+        row(str(n), kind, f"{np.mean(covered):.0%}", f"{np.mean(covered, axis=0).min():.0%}")
 
 
 def huber(_):

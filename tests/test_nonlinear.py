@@ -168,3 +168,31 @@ def test_effects_adjust_for_a_curved_confounder(rng, estimator):
     robust = results.average_effect("arm", method="doubly_robust")
     assert_allclose([results.average_effect("arm").difference, robust.difference], 1, atol=0.2)
     assert 0 < robust.se.iloc[0, 0] < 0.15
+
+
+@pytest.mark.parametrize("folds", [{"gap": 10}, {"groups": np.arange(120) // 40}], ids=["gap", "groups"])
+def test_a_few_long_units_can_show_a_curve(rng, folds):
+    x, y = draw(rng)
+    assert fr.FrechetModel(y, x).fit(**folds).shares[["spectral", "ridge"]].sum() < 0.1
+
+
+def test_many_responses_do_not_flatter_the_kernel_in_the_average(rng):
+    curve = fr.FrechetModel(rng.normal(size=(50, 45)), rng.normal(size=(50, 3))).fit().cv_curve
+    errors = curve.set_index("member")["cv_error"]
+    assert errors["kernel"] > 0.98 * errors["ridge"]
+
+
+def test_a_forest_scores_every_row_of_many_given_folds(rng):
+    x, y = draw(rng, 60)
+    pairs = [(np.delete(np.arange(60), row), [row]) for row in range(60)]
+    results = fr.FrechetModel(y, x).fit("forest", cv=pairs, n_trees=15)
+    assert results.oob_error < 0.8 * results.frechet_variance
+
+
+def test_an_index_is_found_among_many_idle_predictors_but_has_no_errors(rng):
+    x = rng.normal(size=(150, 400))
+    results = fr.FrechetModel(np.tanh(x[:, 0] + x[:, 1]) + 0.1 * rng.normal(size=150), x).fit("index")
+    assert results.directions[:2, 0].min() > 0.6
+    assert "Directions" in str(results.summary())
+    with pytest.raises(fr.FrechetError, match="fewer predictors"):
+        results.conf_int()

@@ -12,7 +12,7 @@ from frechetreg.core.arrays import Array, group_sums, squared_norms
 from frechetreg.core.folds import Folds
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.nonlinear.forest import Forest
-from frechetreg.estimators.nonlinear.index import Candidates
+from frechetreg.estimators.nonlinear.index import ROWS_A_PREDICTOR, Candidates
 from frechetreg.estimators.nonlinear.kernel import Kernel, SharedScales
 from frechetreg.estimators.nonlinear.ridge import Smoother
 from frechetreg.estimators.nonlinear.task import NonlinearRule, Task, best_shares
@@ -25,7 +25,7 @@ from frechetreg.fitting.rule import Findings
 from frechetreg.fitting.sample import Sample
 
 MEMBERS, LINEAR = ("spectral", "ridge", "kernel", "index", "forest"), 2
-MIN_ROWS, ROWS_A_PREDICTOR = 20, 4
+MIN_ROWS = 20
 #: The nonlinear members' shares rise from nothing to full as the evidence for them, a z, goes between these.
 EVIDENCE = 2.5, 4
 #: Shares are pulled towards error^(−n / TEMPERATURE), as if by this many rows.

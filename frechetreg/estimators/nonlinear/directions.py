@@ -64,9 +64,9 @@ class Directions:
         return self.blend(self.residuals, prior[:, None]) * self.retained
 
     def denoised(self) -> Array:
-        """(rows, s) the turned residuals under those blends."""
+        """(rows, s) the turned residuals under those blends. The last penalty stands in for a cut."""
         blended = np.einsum("ps,prs->rs", self.blends, self.residuals)
-        return np.where(self.retained, blended, self.targets[self.task.scored[0]])
+        return np.where(self.retained, blended, self.residuals[-1])
 
     def optimism(self) -> Array:
         """(rows, s) what those would gain, as scores, had directions and blends been chosen on other rows."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ from frechetreg.exceptions import InputError, check_count
 from frechetreg.fitting.estimator import Tuned, is_cv
 
 MAX_INDICES, MAX_TARGETS, MAX_ROWS = 3, 4, 20_000
-MIN_ROWS = 10
+MIN_ROWS, ROWS_A_PREDICTOR = 10, 4
+#: Directions are sought among so many combinations of the predictors, on rows that make up so many cells.
+MAX_PREDICTORS, MAX_CELLS = 200, 1_500_000
 STEPS = 20
 #: An average keeps an index model whose log error is within this of the kernel fit's.
 MARGIN = 0.15
@@ -99,7 +102,7 @@ class Search:
     Attributes
     ----------
     rows, shares : (n,) their positions, in random order, and their weights
-    exog : (n, m) the predictors less their `mean`, times `inverse_sd`
+    exog : (n, c) the predictors less their `mean`, times the (m, c) `scaling`
     rotation, targets : (s, t) and (n, t), a kernel fit's most predictable directions of the response
     kernel_noise : (t,) that fit's held-out errors in them
     """
@@ -107,7 +110,7 @@ class Search:
     rows: Array
     shares: Array
     mean: Array
-    inverse_sd: Array
+    scaling: Array
     exog: Array
     rotation: Array
     targets: Array
@@ -115,13 +118,26 @@ class Search:
 
     @classmethod
     def of(cls, task: Task, pilot: Directions) -> "Search":
-        rows, weights = task.thinned(MAX_ROWS, task.generator.permutation(len(task)))
+        stretch: Any = pilot.smoother.embed
+        columns = stretch.features.columns
+        most = min(MAX_ROWS, MAX_CELLS // min(len(columns), MAX_PREDICTORS))
+        rows, weights = task.thinned(most, task.generator.permutation(len(task)))
         scaled = Standardised.of(Block(task.training.exog[rows], task.scores[rows, :1], weights))
         chosen = np.argsort(~pilot.retained, kind="stable")[: np.clip(pilot.retained.sum(), 1, MAX_TARGETS)]
-        exog, rotation = scaled.exog / scaled.roots, pilot.rotation[:, chosen]
+        # A predictor that mattered to the kernel fit is expected to matter here.
+        relevance = stretch(task.training.exog[rows]).std(axis=0)[: len(columns)] + 1e-12
+        relevance /= relevance.max()
+        exog = scaled.exog[:, columns] * relevance
+        wide = len(columns) > MAX_PREDICTORS
+        axes = (
+            np.linalg.svd(exog, full_matrices=False)[2][:MAX_PREDICTORS].T if wide else np.eye(len(columns))
+        )
+        scaling = np.zeros((len(scaled.mean), axes.shape[1]))
+        scaling[columns] = (scaled.inverse_sd[columns] * relevance)[:, None] * axes
+        exog, rotation = exog @ axes / scaled.roots, pilot.rotation[:, chosen]
         shares, targets = weights / len(rows), task.scores[rows] @ rotation
         noise = _floored(pilot.shares @ np.square(pilot.residuals[pilot.best][:, chosen]))
-        return cls(rows, shares, scaled.mean, scaled.inverse_sd, exog, rotation, targets, noise)
+        return cls(rows, shares, scaled.mean, scaling, exog, rotation, targets, noise)
 
     def among(self, kept: Array) -> "Search":
         shares = self.shares[kept] / self.shares[kept].sum()
@@ -166,7 +182,7 @@ def _floored(noise: Array) -> Array:
 class Link:
     """The targets smoothed on given indices, with penalties by generalised cross-validation.
 
-    The deviance includes a uniform prior on the directions of the standardised predictors, which steadies
+    The deviance includes a uniform prior on the directions of the scaled predictors, which steadies
     them where predictors are collinear or many.
     """
 
@@ -196,7 +212,7 @@ class Link:
 
     @property
     def projection(self) -> "Projection":
-        return Projection(self.search.mean, self.search.inverse_sd[:, None] * self.directions / self.length)
+        return Projection(self.search.mean, self.search.scaling @ self.directions / self.length)
 
     def fits(self, targets: Array, exog: Array) -> Array:
         """(k, s) of any targets, at new predictors."""
@@ -225,7 +241,7 @@ class Link:
             own -= search.shares @ own + components @ (gains[:, None] * (components.T * search.shares @ own))
             own *= scale[:, None]
         flat = jacobian.reshape(residuals.size, -1)
-        normal = flat.T @ flat + np.kron(np.eye(len(search.mean)), self.precision)
+        normal = flat.T @ flat + np.kron(np.eye(len(self.directions)), self.precision)
         # Steps among the indices themselves change nothing, so they are held at 0.
         among = np.kron(search.covariance @ self.directions, np.eye(len(self.precision)))
         return residuals, jacobian, normal + 1e3 * np.trace(normal) * among @ among.T
@@ -254,25 +270,35 @@ class IndexRule(DenoisedRule):
     directions : (m, d) of unit length, in the predictors' units. The indices are uncorrelated, and the one
         along which the fit is steepest comes first
     rows, moves : the rows of the search, and the (rows, m) influence of each on the first direction
+    no_errors : why there are no `moves`, if there are none
     """
 
     findings = IndexFindings
+    no_errors = ""
 
     def __init__(self, task: Task, link: Link) -> None:
         search, (predictors, count) = link.search, link.directions.shape
         super().__init__(Directions(task, Smoother(task, link.projection, link.basis, task.scores)), {})
         self.df += (predictors - count) * count / len(link.noise)
         slopes = link.gradients.reshape(-1, count)
-        standardised = link.directions @ np.linalg.eigh(slopes.T @ slopes)[1][:, ::-1]
-        standardised *= np.sign(standardised[np.abs(standardised).argmax(axis=0), range(count)])
-        directions = search.inverse_sd[:, None] * standardised
+        turned = link.directions @ np.linalg.eigh(slopes.T @ slopes)[1][:, ::-1]
+        sizes = task.training.exog[search.rows].std(axis=0)[:, None] * (search.scaling @ turned)
+        turned *= np.sign(sizes[np.abs(sizes).argmax(axis=0), range(count)])
+        directions = search.scaling @ turned
         self.directions, self.rows = directions / np.linalg.norm(directions, axis=0), search.rows
-        if count == 1:
-            residuals, jacobian, normal = link.linearised
-            scores = np.einsum("sn,snp->pn", residuals, jacobian) * np.sign(
-                np.vdot(standardised, link.directions)
+        if len(task.features.columns) > min(MAX_PREDICTORS, len(task) / ROWS_A_PREDICTOR):
+            self.no_errors = (
+                f"A direction has errors only with {ROWS_A_PREDICTOR} rows for each predictor, and at most "
+                f"{MAX_PREDICTORS} of those. Use fewer predictors."
             )
-            moves = np.linalg.solve(normal, scores).T * search.inverse_sd / np.linalg.norm(directions)
+        elif count > 1:
+            self.no_errors = (
+                "Several indices settle only a span, so their directions have no errors. Use n_indices=1."
+            )
+        else:
+            residuals, jacobian, normal = link.linearised
+            scores = np.einsum("sn,snp->pn", residuals, jacobian) * np.sign(np.vdot(turned, link.directions))
+            moves = np.linalg.solve(normal, scores).T @ search.scaling.T / np.linalg.norm(directions)
             # As in HC3, residuals are divided by 1 − leverage; here its mean.
             slack = max(1 - (self.df + predictors) / len(moves), 0.1)
             self.moves = (moves - moves @ self.directions @ self.directions.T) / slack

@@ -63,10 +63,8 @@ class IndexFindings(Findings):
 
     @cached_property
     def _errors(self) -> Errors:
-        if len(self._names) > 1:
-            raise UnavailableError(
-                "Several indices settle only a span, so their directions have no errors. Use n_indices=1."
-            )
+        if self.rule.no_errors:
+            raise UnavailableError(self.rule.no_errors)
         sample = self.results.fit.sample
         moves = np.zeros((len(sample), len(self.rule.directions)))
         moves[self.rule.rows] = self.rule.moves
@@ -89,7 +87,7 @@ class IndexFindings(Findings):
     def summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
         table = self._by_column(self.rule.directions, self._names)
         sizes = np.linalg.norm(self.rule.directions, axis=1) * self.results.fit.sample.block.exog.std(axis=0)
-        if len(self._names) == 1:
+        if not self.rule.no_errors:
             table["std err"] = self._errors.se[0]
             table[[f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]] = np.asarray(self.conf_int(alpha))
         some = f" (the {MAX_TERMS} strongest of {len(table):,} predictors)" * (len(table) > MAX_TERMS)
