@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from frechetreg.core.arrays import Array, squared_norms
+from frechetreg.core.arrays import Array, progress
 from frechetreg.core.folds import Folds
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.friso.objective import Objective, Projection
@@ -22,8 +23,8 @@ from frechetreg.fitting.sample import Sample, Term
 BUDGETS = np.append(0, 2.0 ** np.arange(-6, np.log2(MAX_BUDGET)))
 #: With each allowance this many times the inverse of the weakest component's variance, nothing is shrunk.
 BUDGET_MARGIN = 200
-#: Once more terms than this are selected, the search ends this many budgets after the best.
-MANY_TERMS, PATIENCE = 50, 2
+#: Once more terms than this are selected, the search ends at the first budget past the best.
+MANY_TERMS = 50
 #: Enough to rank budgets, or to tell which terms are in.
 ROUGH_TOL = 1e-5
 
@@ -102,46 +103,35 @@ class Budget:
         return FrisoRule(**vars(ridge), allowances=allowances, converged=solution.converged)
 
 
-@dataclass(frozen=True)
-class Budgets:
-    """Ascending candidates, scored on unprojected coordinates."""
-
-    terms: Sequence[Sequence[int]]
-    budgets: Array
-
-    def grid(self) -> dict[str, Any]:
-        return {"budget": self.budgets}
-
-    def squares(self, training: Standardised, test: Block) -> Array:
-        objective = Objective(training, self.terms)
-        components = objective.components
-        exog = test.whitened(components.standardised(test.exog))
-        points = test.whitened(test.points - components.centre)
-        fits = (
-            np.linalg.multi_dot([exog, objective.transfer(solution.allowances), components.cross])
-            for solution in follow_path(objective, self.budgets, ROUGH_TOL)
-        )
-        return np.array([squared_norms(fitted - points).sum() for fitted in fits])
+def _held_out_path(objective: Objective, budgets: Array, test: Block) -> Iterator[tuple[Any, Any]]:
+    """For each ascending budget, the test rows' unprojected squared errors, and how many terms are in."""
+    components = objective.components
+    exog = test.whitened(components.standardised(test.exog))
+    points = test.whitened(test.points - components.centre)
+    for solution in follow_path(objective, budgets, ROUGH_TOL):
+        errors = exog @ objective.slopes(solution.allowances, components.cross) - points
+        yield np.vdot(errors, errors), np.count_nonzero(solution.allowances)
 
 
-def _searched(terms: Sequence[Sequence[int]], block: Block, folds: Folds) -> tuple[Budgets, FoldErrors]:
+def _searched(terms: Sequence[Sequence[int]], block: Block, folds: Folds) -> tuple[Array, FoldErrors]:
     """Budgets that select many terms are costly, so they are scored only while they might win."""
-    objective = Objective(Standardised.of(block), terms)
-    strengths = objective.components.strengths
+    strengths = Standardised.of(block).components.strengths
     budgets = BUDGETS[BUDGET_MARGIN * len(strengths) / strengths.min(initial=1) ** 2 >= BUDGETS]
-    count, limit = len(budgets), np.inf
-    if len(terms) > MANY_TERMS:
-        sizes = (np.count_nonzero(one.allowances) for one in follow_path(objective, budgets, ROUGH_TOL))
-        count = next((at + 1 for at, size in enumerate(sizes) if size > MANY_TERMS), count)
-        # The path ends at least squares. If that does better, the error falls again somewhere on the way.
-        (limit,) = held_out_errors(Penalties(np.zeros(1)), block, folds).mean
-    while True:
-        candidates = Budgets(terms, budgets[:count])
-        errors = held_out_errors(candidates, block, folds)
-        rises = count - 1 - errors.mean.argmin()
-        if count >= len(budgets) or (rises >= PATIENCE and errors.mean.min() <= limit):
-            return candidates, errors
-        count += PATIENCE
+    paths, weights, squares = [], [], []
+    for train, test in folds:
+        objective = Objective(Standardised.of(block.take(train)), terms)
+        paths.append(_held_out_path(objective, budgets, block.take(test)))
+        weights.append(block.raw_weights[test].sum())
+    # The path ends at least squares. If that does better, the error falls again somewhere on the way.
+    limit = cache(lambda: held_out_errors(Penalties(np.zeros(1)), block, folds).mean[0] * sum(weights))
+    for _ in progress(range(len(budgets)), "Tuning"):
+        errors, sizes = np.transpose([next(path) for path in paths])
+        squares.append(errors)
+        least = np.sum(squares, axis=1).min()
+        if sizes.min() > MANY_TERMS and errors.sum() > least and least <= limit():
+            break
+    totals = np.array(weights)
+    return budgets[: len(squares)], FoldErrors((squares / totals).T, totals / totals.sum())
 
 
 @dataclass(frozen=True)
@@ -153,9 +143,9 @@ class Friso(Estimator):
     def fit(self, sample: Sample, folds: Folds) -> Tuned:
         selector, block = Selector.of(sample), sample.training
         if is_cv(self.budget):
-            candidates, errors = _searched(selector.terms, block, folds)
-            rule = Budget(selector, candidates.budgets[errors.mean.argmin()]).learn(block)
-            found = tuned(rule, candidates, errors, errors.best())
+            budgets, errors = _searched(selector.terms, block, folds)
+            rule = Budget(selector, budgets[errors.mean.argmin()]).learn(block)
+            found = tuned(rule, {"budget": budgets}, errors, errors.best())
         else:
             check_number("budget", self.budget, 0, MAX_BUDGET, closed=True)
             rule = Budget(selector, float(self.budget)).learn(block)

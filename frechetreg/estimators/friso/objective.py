@@ -62,7 +62,9 @@ class Objective:
     def __init__(
         self, training: Standardised, terms: Sequence[Sequence[int]], project: Projection | None = None
     ) -> None:
-        self.training, self.terms, self.project = training, terms, project
+        self.terms, self.project = terms, project
+        if project:  # Cross-validation keeps an objective for each fold, and none needs its rows.
+            self.training = training
         self.components, self.total = training.components, training.total
         self.design = self.components.root.copy()
         self.term_of = np.zeros(self.design.shape[1], dtype=int)
@@ -93,12 +95,16 @@ class Objective:
 
     def transfer(self, allowances: Array) -> Array:
         """(m, s) as in `SpectralRule`."""
-        used, transfer = allowances[self.term_of] > 0, np.zeros(self.design.T.shape)
-        transfer[used] = self._remainder(allowances).slopes(np.eye(len(self.design)))
-        transfer[used] *= np.sqrt(allowances[self.term_of][used, None])
+        return self.slopes(allowances, np.eye(len(self.design)))
+
+    def slopes(self, allowances: Array, cross: Array) -> Array:
+        """(m, q) on the standardised columns, for an (s, q) cross-covariance with their components."""
+        used, slopes = allowances[self.term_of] > 0, np.zeros((len(self.term_of), cross.shape[1]))
+        slopes[used] = self._remainder(allowances).slopes(cross)
+        slopes[used] *= np.sqrt(allowances[self.term_of][used, None])
         for columns, whitening in self._whitenings:
-            transfer[columns] = whitening @ transfer[columns]
-        return transfer
+            slopes[columns] = whitening @ slopes[columns]
+        return slopes
 
     def at(self, allowances: Array) -> Trial:
         remainder = self._remainder(allowances)

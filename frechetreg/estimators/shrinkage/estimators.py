@@ -70,9 +70,8 @@ def held_out_errors(scored: Any, rows: Rows, folds: Folds) -> FoldErrors:
     return FoldErrors(np.maximum(squares, 0) / weights[:, None], weights / weights.sum())
 
 
-def tuned(rule: SpectralRule, scored: Any, errors: FoldErrors | None, shares: Array) -> Tuned:
+def tuned(rule: SpectralRule, grid: dict[str, Any], errors: FoldErrors | None, shares: Array) -> Tuned:
     """With the settings of the candidate that has the largest share."""
-    grid = scored.grid()
     best = np.unravel_index(shares.argmax(), [len(values) for values in grid.values()])
     settings = {name: np.asarray(grid[name])[at].item() for name, at in zip(grid, best, strict=True)}
     return Tuned(rule, None if errors is None else partial(_curve, grid, errors, shares), **settings)
@@ -87,4 +86,4 @@ def _blended(among: Candidates, training: Standardised, rows: Rows, folds: Folds
     """Without folds there must be one candidate."""
     errors = None if folds is None else held_out_errors(among, rows, folds)
     shares = np.ones(1) if errors is None else among.shares(errors, training)
-    return tuned(among.rule(training, Blend(among, shares)), among, errors, shares)
+    return tuned(among.rule(training, Blend(among, shares)), among.grid(), errors, shares)
