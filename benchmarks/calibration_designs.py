@@ -216,6 +216,21 @@ HARD = [
         )
         for response in (parts.LOG_EUCLIDEAN, parts.LOG_CHOLESKY, parts.AFFINE_INVARIANT)
     ),
+    Design(
+        parts.EUCLIDEAN,
+        "step, AR of 0.5 at lag 12",
+        rows(levels(144, 96), lambda rng, t: 0.8 * t + series(rng, t.shape, 0.5, lag=12)),
+        serial=True,
+    ),
+    Design(
+        parts.EUCLIDEAN,
+        "trend, daily and weekly AR",
+        rows(
+            parts.trend(365),
+            lambda rng, t: 0.6 * t + 0.7 * (series(rng, t.shape, 0.5) + series(rng, t.shape, 0.7, lag=7)),
+        ),
+        serial=True,
+    ),
 ]
 
 # ---- Other procedures

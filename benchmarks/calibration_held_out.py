@@ -233,8 +233,8 @@ def volatile(rng, shape):
     return series(rng, shape, 0.2) * np.exp(0.5 * series(rng, shape, 0.95))
 
 
-def weekly(rng, shape):
-    return 0.7 * series(rng, shape, 0.5) + 0.7 * series(rng, shape, 0.7, lag=7)
+def hourly(rng, shape):
+    return 0.8 * series(rng, shape, 0.6) + 0.6 * series(rng, shape, 0.6, lag=24)
 
 
 def weekly_counts(rng, t):
@@ -252,10 +252,15 @@ def drifting_distributions(rng, t):
 SERIES = [
     Design(response, name, rows(predictors, responses), serial=True)
     for response, name, predictors, responses in [
-        (EUCLIDEAN, "step, AR of 0.5 at lag 12", levels(144, 96), shifted(0.8, autoregressive(0.5, 12))),
+        (
+            EUCLIDEAN,
+            "trend in quarters, AR of 0.5 at lag 4",
+            trend(120),
+            shifted(0.8, autoregressive(0.5, 4)),
+        ),
         (EUCLIDEAN, "yearly harmonics, AR(1) of 0.6", harmonics, shifted(0.5, autoregressive(0.6), 2)),
         (EUCLIDEAN, "changing volatility, q = 2", persistent(300, 0.8), shifted(0.25, volatile, 2)),
-        (EUCLIDEAN, "trend, daily and weekly AR", trend(365), shifted(0.6, weekly)),
+        (EUCLIDEAN, "step in hours, hourly and daily AR", levels(400, 320), shifted(0.6, hourly)),
         (EUCLIDEAN, "counts, step for the last quarter", levels(117, 39), weekly_counts),
         (LABELS, "trend, spells of events", trend(250), wet_spells),
         (wasserstein(25), "AR(1) of 0.7", persistent(100, 0.7), drifting_distributions),
