@@ -85,7 +85,7 @@ print("prediction radius (min):", prediction.prediction_radius().round(1))
 # 23%. That describes the typical day, and is not a traveller's chance of such a wait: averaging quantiles
 # does not average probabilities. For the chance, regress each day's own share of long waits.
 #
-# The radii answer different questions, each at 95%. The *mean* wet day lies within 13.1 minutes of the fit,
+# The radii answer different questions, each at 95%. The *mean* wet day lies within 13.2 minutes of the fit,
 # in Wasserstein distance, and more data would shrink that. *One* wet day lies within 92 minutes, and
 # more data would hardly change that. The grey curves that stray far outside the bands are therefore no
 # fault of the model.
