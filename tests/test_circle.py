@@ -76,3 +76,9 @@ def test_the_other_unit_is_noticed():
 def test_panels_are_not_cut_by_the_seam(data):
     figure = fr.frechet_ols("bearing ~ x", data, "circle").fit().plot_fit("x", kind="panels")
     assert np.ptp(figure.axes[0].get_ylim()) < 150
+
+
+def test_a_code_for_missing_is_no_angle_unless_others_pass_a_turn_too():
+    with pytest.raises(fr.FrechetError, match="code for 'missing'"):
+        fr.Circle().mean([10, 20, 999])
+    assert_allclose(fr.Circle().mean([989, 999, 1009]), 279)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from frechetreg.core.arrays import Array
-from frechetreg.exceptions import InputError, InputTypeError, warn
+from frechetreg.exceptions import InputError, InputTypeError, refuse_rows, warn
 from frechetreg.spaces.base import Means
 from frechetreg.spaces.directions.sphere import Sphere
 from frechetreg.spaces.labelled import count_axes
@@ -15,6 +15,8 @@ from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.solvers.manifold import Manifold
 
 _SPHERE = Sphere()
+#: What weather records write, with either sign, for a calm, variable or missing wind.
+MISSING_CODES = (990, 999, 999.9, 9999, 99999)
 
 
 class Circle(Manifold, name="circle"):
@@ -70,6 +72,9 @@ class Circle(Manifold, name="circle"):
         return {"compass": compass}
 
     def encode(self, entries: Array) -> Array:
+        coded = np.isin(np.abs(entries[:, 0]).round(3), MISSING_CODES)
+        if not coded.all() and np.abs(entries[~coded]).max() <= 360:
+            refuse_rows(coded, "An angle looks like a code for 'missing', such as 999", "Replace it by NaN.")
         low, high = entries.min(), entries.max()
         other_turn, unit = (2 * np.pi, "radians") if self.degrees else (360, "degrees")
         if len(entries) >= 10 and max(-2 * low, high) <= other_turn < 1.2 * (high - low):

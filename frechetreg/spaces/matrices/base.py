@@ -25,6 +25,7 @@ class SymmetricMatrices(Space):
     """What spaces of (n, d, d) symmetric matrices share."""
 
     object_ndim: ClassVar[int] = 2
+    shape_remedy = "For rows of readings, name their groups with by=. For a column an edge, use from_edges()."
     #: What to do about matrices that come without their diagonal.
     diagonal_remedy: ClassVar[str]
     #: The value on the diagonal, if it is the same in every object.
