@@ -136,6 +136,12 @@ def dynamic(rng, space, objects, count, periods, beta=0.6, forecasts=False):
     }
 
 
+def many_entries(rng, space, objects, periods=100, beta=0.6):
+    """As many independent entries as a network of ten nodes has, so that β has little noise."""
+    series = lfilter([1], [1, -beta], rng.normal(size=(BURN_IN + periods, 45)), axis=0)[BURN_IN:]
+    return of_coefficient(fr.frechet_ols("Y ~ lag(1)", {"Y": series}).fit(), beta)
+
+
 DESIGNS = {
     "12 pairs": partial(paired, count=12),
     "40 pairs": partial(paired, count=40),
@@ -145,6 +151,7 @@ DESIGNS = {
     "baseline, 60 rows": baseline,
     "series of 100": partial(dynamic, count=1, periods=100),
     "series of 300": partial(dynamic, count=1, periods=300),
+    "series of 100 with 45 entries": many_entries,
     "100 × 6, lag and absorbed": partial(dynamic, count=100, periods=6),
     "20 × 30, lag and absorbed": partial(dynamic, count=20, periods=30),
 }
@@ -159,10 +166,12 @@ FORECASTS = {
 def table(designs, runs):
     rows = {}
     for name, design in designs.items():
-        for label, (space, objects) in SPACES.items():
+        spaces = {"vectors": (None, None)} if design is many_entries else SPACES
+        for number, (label, (space, objects)) in enumerate(spaces.items()):
             found = defaultdict(list)
             for seed in range(runs):
-                for measure, value in design(np.random.default_rng(seed), space, objects).items():
+                rng = np.random.default_rng([seed, number])
+                for measure, value in design(rng, space, objects).items():
                     found[measure].append(value)
             rows[name, label] = {
                 measure: f"{np.mean(values):+.3f}" if "bias" in measure else f"{100 * np.mean(values):.1f}"

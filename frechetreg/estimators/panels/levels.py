@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from operator import iadd
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -100,20 +101,29 @@ class Absorbed(Levels):
         # Each level's dummy is scaled to length 1.
         self._scale = np.concatenate([self.totals[factor] for factor in self._others])[:, None] ** -0.5
         starts = starts_of([sizes[factor] for factor in self._others])
-        columns = (np.column_stack([codes[factor] for factor in self._others]) + starts).ravel()
-        dummies = sparse.csr_array((self._scale[columns, 0], columns, np.arange(n + 1) * len(starts)))
-        crossed = [self._members[factor].tocsr() @ dummies for factor in (self._largest, *self._others)]
-        self._cross, self._gram = (
-            crossed[0],
-            sparse.diags_array(self._scale[:, 0]) @ sparse.vstack(crossed[1:]),
+        columns = [codes[factor] + start for factor, start in zip(self._others, starts, strict=True)]
+        self._cross, *crossed = (self._crossed(factor, columns) for factor in (self._largest, *self._others))
+        self._gram = sparse.diags_array(self._scale[:, 0]) @ sparse.vstack(
+            list(map(sparse.csr_array, crossed))
         )
         self._shares = sparse.diags_array(1 / self.totals[self._largest]) @ self._cross
         self._inverse = None
         if len(self._scale) <= MAX_DENSE_LEVELS:
-            strengths, axes = np.linalg.eigh((self._gram - self._cross.T @ self._shares).toarray())
+            strengths, axes = np.linalg.eigh(self._gram.toarray() - self._cross.T @ self._shares)
             kept = strengths > 1e-11
             self._inverse = axes[:, kept] / strengths[kept] @ axes[:, kept].T
             self.rank = sizes[self._largest] + int(kept.sum()) - 1
+
+    def _crossed(self, factor: int, columns: list[Array]) -> Any:
+        """A factor's dummies times the scaled ones that `columns` number. Dense if the rows could fill it."""
+        codes, shape = self.codes[factor], (len(self.totals[factor]), len(self._scale))
+        if shape[0] * shape[1] <= 4 * len(codes):
+            cells = (
+                np.bincount(codes * shape[1] + each, self.weights, shape[0] * shape[1]) for each in columns
+            )
+            return reduce(iadd, cells).reshape(shape) * self._scale.T
+        tables = (sparse.csr_array((self.weights, (codes, each)), shape) for each in columns)
+        return sum(tables) @ sparse.diags_array(self._scale[:, 0])
 
     def _solved(self, sums: Sequence[Array]) -> list[Array]:
         """The normal equations, for sums by level that total 0. Each factor's effects then average 0."""
