@@ -1,9 +1,10 @@
 """The figures of docs/prediction.md: errors, times and honesty of "auto", its members and "huber".
 
-    python benchmarks/prediction.py [study ...] [--data FOLDER] [--pyfrechet PYTHON]
+    python benchmarks/prediction.py [study ...] [--data FOLDER] [--e2m CHECKOUT --pythons FIRST SECOND]
 
-FOLDER holds the ARFF files of github.com/tsoumakas/mulan, and the CSV files of `prediction_data.R`. PYTHON is
-an interpreter that has pyfrechet. A study that needs either is skipped without it. Use one thread.
+FOLDER holds the ARFF files of github.com/tsoumakas/mulan, and the CSV files of `prediction_data.R`. CHECKOUT
+is of github.com/SUIIAO/E2M. The FIRST interpreter has pyfrechet, and the SECOND PyTorch, pandas and
+scikit-learn. A study that needs any of these is skipped without them. Use one thread.
 """
 
 import argparse
@@ -83,23 +84,58 @@ def nonlinear(options):
         row(name, *errors, seconds[-1])
 
 
-def forests(options):
-    if not options.pyfrechet:
+def outside(command, checkout):
+    """A peer's predictions, from a process of its own. Its CPU seconds are appended to `.seconds`."""
+
+    def predict(x, y, new):
+        if networks := y.ndim == 3:
+            y = (y.sum(axis=2)[:, None] * np.eye(y.shape[1]) - y).reshape(len(y), -1)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, rows in {"x": x, "y": y, "new": new}.items():
+                np.savetxt(f"{folder}/{name}.csv", rows, delimiter=",")
+            subprocess.run([*command, folder, checkout], check=True, capture_output=True)
+            predict.seconds.append(np.loadtxt(f"{folder}/seconds.csv"))
+            fits = np.loadtxt(f"{folder}/fits.csv", delimiter=",")
+        return np.abs(fits.reshape(-1, 13, 13)) * (1 - np.eye(13)) if networks else fits
+
+    predict.seconds = []
+    return predict
+
+
+def peers(options):
+    if not (options.data and options.e2m and options.pythons):
         return
-    cases = {design.__name__: simulated(design, 2) for design in (designs.single_index, designs.interactions)}
-    cases |= {"mortality": designs.e2m(options.data, "mortality")} if options.data else {}
-    header("Design", "pyfrechet's error", "Ours", "pyfrechet's seconds", "Ours")
-    for name, splits in cases.items():
-        found = []
-        for x, y, new, truth in splits:
-            with tempfile.TemporaryDirectory() as folder:
-                np.savez(path := Path(folder) / "rows.npz", x, y, new)
-                script = Path(__file__).with_name("prediction_pyfrechet.py")
-                subprocess.run([options.pyfrechet, script, path], check=True, capture_output=True)
-                fits, seconds = np.load(path).values()
-            found.append([squared_error(fits, truth, "wasserstein"), seconds])
-        error, seconds = scored(ours("forest", "wasserstein"), splits, "wasserstein")
-        row(name, np.mean(found, axis=0)[0], error, np.mean(found, axis=0)[1], seconds)
+    script = Path(__file__).with_name("prediction_peers.py")
+    forest, network = (
+        [python, script, name] for python, name in zip(options.pythons, ("pyfrechet", "E2M"), strict=True)
+    )
+    fopg = ["Rscript", script.with_suffix(".R")]
+    cases = {
+        name: simulated(getattr(designs, name), 3) for name in ("single_index", "two_indices", "interactions")
+    }
+    cases |= {name: designs.e2m(options.data, name) for name in ("mortality", "taxi")}
+    header("Design", "Runs", "Peer", "Its error", "Its seconds", "Ours", "Error", "Seconds")
+    for name, runs, peer, command, estimator in (
+        ("single_index", 3, "pyfrechet", forest, "forest"),
+        ("interactions", 3, "pyfrechet", forest, "forest"),
+        ("mortality", 5, "pyfrechet", forest, "forest"),
+        ("single_index", 3, "FOPG", [*fopg, "1"], "auto"),
+        ("two_indices", 3, "FOPG", [*fopg, "2"], "auto"),
+        ("interactions", 1, "E2M", network, "auto"),
+        ("mortality", 5, "E2M", network, "auto"),
+        ("taxi", 1, "E2M", network, "auto"),
+    ):
+        splits, space = cases[name][:runs], "network" if name == "taxi" else "wasserstein"
+        error = scored(predict := outside(command, options.e2m), splits, space)[0]
+        row(
+            name,
+            runs,
+            peer,
+            error,
+            np.mean(predict.seconds),
+            estimator,
+            *scored(ours(estimator, space), splits, space),
+        )
 
 
 def mulan(options):
@@ -143,7 +179,7 @@ def labels(options):
 
 def linear(_):
     header("Rows, predictors, responses", "auto", "huber", "huber, a tenth spoiled")
-    for n, m, q in (200, 5, 3), (100, 2, 1), (150, 15, 4), (500, 10, 1):
+    for n, m, q in (200, 5, 3), (100, 2, 1), (150, 15, 4), (300, 10, 1):
         clean = simulated(designs.linear, 60, n=n, m=m, q=q)
         spoiled = [(x, y + 10 * (np.arange(n) < n / 10)[:, None], *test) for x, y, *test in clean]
         cases = ("auto", clean), ("huber", clean), ("huber", spoiled)
@@ -234,14 +270,15 @@ def scale(_):
 
 
 STUDIES = {
-    one.__name__: one for one in (scale, nonlinear, forests, mulan, labels, linear, honesty, intervals, huber)
+    one.__name__: one for one in (scale, nonlinear, peers, mulan, labels, linear, honesty, intervals, huber)
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(STUDIES))
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--pyfrechet")
+    parser.add_argument("--e2m")
+    parser.add_argument("--pythons", nargs=2)
     arguments = parser.parse_args()
     ours("auto")(*simulated(designs.spiral, 1)[0][:3])  # Imports are not timed.
     for study in arguments.studies:

@@ -182,6 +182,12 @@ def test_many_responses_do_not_flatter_the_kernel_in_the_average(rng):
     assert errors["kernel"] > 0.98 * errors["ridge"]
 
 
+def test_auto_gives_pure_noise_to_its_linear_members(rng):
+    for _ in range(4):
+        results = fr.FrechetModel(rng.normal(size=(100, 12)), rng.normal(size=(100, 3))).fit()
+        assert_allclose(results.shares[["spectral", "ridge"]].sum(), 1)
+
+
 def test_a_forest_scores_every_row_of_many_given_folds(rng):
     x, y = draw(rng, 60)
     pairs = [(np.delete(np.arange(60), row), [row]) for row in range(60)]

@@ -27,7 +27,7 @@ from frechetreg.fitting.sample import Sample
 MEMBERS, LINEAR = ("spectral", "ridge", "kernel", "index", "forest"), 2
 MIN_ROWS = 20
 #: The nonlinear members' shares rise from nothing to full as the evidence for them, a z, goes between these.
-EVIDENCE = 2.5, 4
+EVIDENCE = 2, 3.5
 #: Shares are pulled towards error^(−n / TEMPERATURE), as if by this many rows.
 TEMPERATURE, PRIOR_ROWS = 16, 25
 
@@ -121,7 +121,9 @@ def _evidence(linear: Array, average: Array, task: Task) -> float:
         squares = squared_norms(vectors)
         return vectors / np.sqrt(squares + shares @ squares + 1e-20)[:, None]
 
-    products = np.vecdot(tamed(linear), tamed(linear - average))
+    # Members hold rows out in different ways, which alone moves residuals by about one part in n.
+    added = linear - average * (1 + shares @ shares)
+    products = np.vecdot(tamed(linear), tamed(added))
     units = np.unique(independent_units(task.folds)[rows], return_inverse=True)[1]
     # Units' totals are centred, or a few long ones could never give a large z.
     totals = group_sums(units, products - shares @ products, shares)
