@@ -136,9 +136,9 @@ def dynamic(rng, space, objects, count, periods, beta=0.6, forecasts=False):
     }
 
 
-def many_entries(rng, space, objects, periods=100, beta=0.6):
-    """As many independent entries as a network of ten nodes has, so that β has little noise."""
-    series = lfilter([1], [1, -beta], rng.normal(size=(BURN_IN + periods, 45)), axis=0)[BURN_IN:]
+def many_entries(rng, space, objects, periods=100, beta=0.6, entries=45):
+    """Independent entries, by default as many as a network of ten nodes has, so that β has little noise."""
+    series = lfilter([1], [1, -beta], rng.normal(size=(BURN_IN + periods, entries)), axis=0)[BURN_IN:]
     return of_coefficient(fr.frechet_ols("Y ~ lag(1)", {"Y": series}).fit(), beta)
 
 
@@ -152,6 +152,8 @@ DESIGNS = {
     "series of 100": partial(dynamic, count=1, periods=100),
     "series of 300": partial(dynamic, count=1, periods=300),
     "series of 100 with 45 entries": many_entries,
+    "random walk of 100 with 45 entries": partial(many_entries, beta=1),
+    "random walk of 100 with 1 entry": partial(many_entries, beta=1, entries=1),
     "100 × 6, lag and absorbed": partial(dynamic, count=100, periods=6),
     "20 × 30, lag and absorbed": partial(dynamic, count=20, periods=30),
 }
@@ -166,7 +168,7 @@ FORECASTS = {
 def table(designs, runs):
     rows = {}
     for name, design in designs.items():
-        spaces = {"vectors": (None, None)} if design is many_entries else SPACES
+        spaces = {"vectors": (None, None)} if getattr(design, "func", design) is many_entries else SPACES
         for number, (label, (space, objects)) in enumerate(spaces.items()):
             found = defaultdict(list)
             for seed in range(runs):

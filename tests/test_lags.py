@@ -258,3 +258,11 @@ def test_every_formula_gives_a_model_or_our_error(rng):
         with suppress(fr.FrechetError):
             fitted += fr.frechet_ols("y ~ " + " ".join(words), frame).fit().nobs > 0
     assert 30 < fitted < 570
+
+
+@pytest.mark.parametrize("entries", [1, 20])
+def test_intervals_for_a_lag_hold_a_unit_root(rng, entries):
+    walks = rng.normal(size=(40, 60, entries)).cumsum(axis=1)
+    found = pd.concat(fr.frechet_ols("Y ~ lag(1)", {"Y": walk}).fit().object_params for walk in walks)
+    assert ((found["lower"] <= 1) & (found["upper"] >= 1)).mean() >= 0.9
+    assert found["se"].mean() < 3 * found["estimate"].std()

@@ -108,6 +108,10 @@ class PanelResults(FrechetResults):
         functionals = np.pad(moves, [(0, 0), (rule.design.rank, 0)])
         changes = Fits(Fit(self.tests.fit.sample, rule), functionals, rule.evaluate(functionals), "tangents")
         errors = self.sandwich.errors(Mapped(changes, partial(np.dot, b=rule.past.direction[:, None]), 1))
+        if not self.covariance.textbook:
+            # Where the bias matters, an interval misses on one side only.
+            margins = rule.allowing_for_bias((errors.critical(0.1) * errors.se)[:, 0])
+            errors = errors._replace(se=np.maximum(errors.se, margins[:, None] / errors.critical(0.05)))
         beta, half = rule.beta[:, None], errors.critical(0.05) * errors.se
         table = np.hstack([beta, errors.se, errors.pvalues(beta), beta - half, beta + half])
         return pd.DataFrame(table, rule.structure.past_names, ["estimate", "se", "pvalue", "lower", "upper"])

@@ -11,7 +11,7 @@ from frechetreg.exceptions import InputError
 from frechetreg.fitting.design import orthonormalise
 from frechetreg.fitting.scores import SATURATED
 
-MAX_NEWTON_STEPS, DIFFERENCE, POWER_STEPS = 50, 1e-6, 20
+MAX_NEWTON_STEPS, DIFFERENCE, POWER_STEPS, INVERSION_STEPS = 50, 1e-6, 20, 20
 
 
 class NickellBias:
@@ -121,7 +121,7 @@ class PastCoefficients:
             return products[:, 1:] + (bias(values) * (products @ signed)[:, None] if bias else 0)
 
         hessian = gram[1:, 1:]
-        self.values = np.linalg.solve(hessian, gram[1:, 0])
+        self._by_row, self.values = by_row, np.linalg.solve(hessian, gram[1:, 0])
         for left in reversed(range(MAX_NEWTON_STEPS if bias else 0)):
             nudges = DIFFERENCE * np.eye(len(names))
             changes = [(moments(self.values - d) - moments(self.values + d)).sum(axis=0) for d in nudges]
@@ -136,6 +136,7 @@ class PastCoefficients:
             if np.abs(step).max() < 1e-10:
                 break
         self.influences = np.linalg.solve(hessian, moments(self.values).T).T
+        self._uncorrected_influences = np.linalg.solve(gram[1:, 1:], hessian @ self.influences.T).T
         self.direction = _leading_direction(pasts[0])
         along = pasts @ self.direction
         self.weights = np.linalg.solve(hessian, along).T
@@ -150,6 +151,34 @@ class PastCoefficients:
                 with np.errstate(all="ignore"):
                     step = np.linalg.solve(hessian, (by_row @ signed @ signed) @ design_bias(self.values))
                 self.values = start + share * np.nan_to_num(step).clip(-design_bias.limit, design_bias.limit)
+
+    def inverted(self, bias: NickellBias | DesignBias, count: int, margins: Array) -> Array:
+        """(J,) `margins` of error that allow for the bias at the most persistent lags that they admit.
+
+        Towards a unit root the bias grows too fast to be taken at the estimate, so this inverts the test that
+        takes it at the value tested. The first `count` past objects are lags.
+        """
+        influences, ceiling = self._uncorrected_influences, max(1, self.values[:count].sum())
+        gram = self._by_row.sum(axis=0)
+        sums, sizes = influences[:, :count].sum(axis=1), np.linalg.norm(influences, axis=0)
+        if not (sums.any() and sizes.all() and np.isfinite(margins).all()):
+            return margins
+        margins = margins * sizes / np.linalg.norm(self.influences, axis=0)
+        upwards, centre = margins * (sums @ influences) / sizes / np.linalg.norm(sums), self.values
+
+        def capped(values: Array) -> Array:
+            return values * ceiling / max(values[:count].sum(), ceiling)
+
+        for _ in range(INVERSION_STEPS):
+            signed = np.append(1, -capped(centre + upwards))
+            with np.errstate(all="ignore"):
+                moments = gram[1:, 0] + (self._by_row @ signed @ signed) @ bias(-signed[1:])
+            if not np.isfinite(moments).all():
+                break
+            before, centre = centre, capped(np.linalg.solve(gram[1:, 1:], moments))
+            if (np.abs(centre - before) <= margins / 100).all():
+                break
+        return np.abs(centre - self.values) + margins
 
 
 def _leading_direction(values: Array) -> Array:

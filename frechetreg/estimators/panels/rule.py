@@ -116,6 +116,15 @@ class PanelRule(GlobalRule):
         # Only for one number is β itself a weighted sum of the responses.
         self.ignores_responses = self.space.flat and values.shape[2] == 1 and not self.bias
 
+    def allowing_for_bias(self, margins: Array) -> Array:
+        """(J,) margins of error for β that hold near a unit root too."""
+        count, (n, q) = len(self.structure.lags), self._net.shape
+        is_long = n * abs(1 - self.beta[:count].sum()) > 10**3 * (self.rank + self.levels.rank) ** 2 * q
+        if not (self.past and count) or is_long:
+            return margins
+        bias = self.bias or DesignBias(self.structure, self.working, self._basis[:, bool(self.levels.rank) :])
+        return self.past.inverted(bias, count, margins)
+
     def variant(self, **attributes: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(attributes, _by_row={})
