@@ -22,7 +22,7 @@ class Entries(NamedTuple):
 
     @classmethod
     def named(cls, wanted: Any, names: Sequence[Any], argument: str, grid: Any = None) -> "Entries":
-        """From one or several names, positions, or values within the `grid` that the entries lie on."""
+        """From one or several names, positions, or values within the `grid` that the last entries lie on."""
         lookup, found = {str(name): j for j, name in enumerate(names)}, list[tuple[Any, Any]]()
         for item in [wanted] if np.isscalar(wanted) else wanted:
             if str(item) in lookup:
@@ -30,7 +30,7 @@ class Entries(NamedTuple):
             elif isinstance(item, Integral) and item not in names and 0 <= int(item) < len(names):
                 found.append((names[int(item)], int(item)))
             elif grid is not None and isinstance(item, Real) and grid[0] <= item <= grid[-1]:
-                found.append((item, np.interp(float(item), grid, range(len(grid))).round(9)))
+                found.append((item, np.interp(float(item), grid, range(len(names))[-len(grid) :]).round(9)))
             else:
                 between = "" if grid is None else f", or a number from {grid[0]:g} to {grid[-1]:g}"
                 raise InputError(

@@ -146,10 +146,7 @@ class Contrast(Uncertain):
             With `term`, `response`, `estimate`, `se`, `statistic`, `pvalue`, `lower` and `upper`.
         """
         entries = Entries.at(self._space.distinct_entries(), self._space.entry_names())
-        estimates, centres = self.entries[:, entries.places], self._centre_entries[:, entries.places]
-        table = self._table(
-            entries.names, estimates, lambda: columns_of(self._errors, entries.places), alpha, centres
-        )
+        table = self.table_of(entries, alpha)
         if adjust is not None:
             pvalues = table["pvalue"].to_numpy().reshape(len(self.labels), -1)[self._queries.known]
             adjusted = multiplicity.adjusted(
@@ -157,6 +154,16 @@ class Contrast(Uncertain):
             )
             table["adjusted_pvalue"] = self._queries.spread(adjusted).ravel()
         return table
+
+    def table_of(self, entries: Entries, alpha: float = 0.05) -> pd.DataFrame:
+        """The lines of `tidy` for some entries, which may lie between the points of a grid."""
+
+        def errors() -> Errors:
+            return columns_of(self._errors, entries.nearest) if entries.exact else self._errors_of(entries)
+
+        return self._table(
+            entries.names, entries.of(self.entries), errors, alpha, entries.of(self._centre_entries)
+        )
 
     def functional(self, *functionals: Any, alpha: float = 0.05) -> pd.DataFrame:
         """The change in numbers computed from the two *fitted objects*. See `Prediction.functional`."""

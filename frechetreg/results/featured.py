@@ -18,7 +18,7 @@ def featured(
     space: Any = fit.sample.space
     names, grid = (
         space.coordinate_names() if coordinates else space.entry_names(),
-        space.levels if space.argument_name else None,
+        getattr(space, "levels", None),
     )
     if wanted is not None:
         return Entries.named(wanted, names, "responses", grid)

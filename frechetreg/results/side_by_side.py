@@ -81,5 +81,4 @@ def _estimates(results: Any, responses: Any) -> pd.DataFrame:
         )
     if not space.numeric:
         raise UnavailableError(f"Fits in {space!r} have no coefficients. Use anova() or compare_fits().")
-    table = results.slopes().tidy()
-    return table[table["response"].isin(shown.names)]
+    return results.slopes().table_of(shown)

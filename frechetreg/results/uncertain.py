@@ -114,7 +114,11 @@ class Uncertain:
         """(k, s) standard errors of some entries."""
         if (entries.exact and self._space.flat) or not len(self.entries):
             return self.entry_errors[:, entries.nearest]
-        return self._sandwich.errors(self._estimates.of_entries(entries)).se * self._scale
+        return self._errors_of(entries).se
+
+    def _errors_of(self, entries: Entries) -> Errors:
+        se, df = self._sandwich.errors(self._estimates.of_entries(entries))
+        return Errors(se * self._scale, df)
 
     def _table(
         self, responses: Any, estimates: Array, errors: Any, alpha: float, centres: Array

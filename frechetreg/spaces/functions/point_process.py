@@ -66,6 +66,7 @@ class PointProcess(FlatSpace, name="point_process"):
         self.window, self.scale, self.correct_bias = window, scale, correct_bias
         self._time_unit = scale or (1.0 if window is None else (window[1] - window[0]) / 100)
         self._times = Wasserstein(None, *(window or ()), correct_bias=correct_bias)
+        self.levels = self._times.levels
         # An empty row's entries need some finite times. No fit depends on them.
         self._stand_in = window[0] if window else 0.0
 
@@ -95,7 +96,7 @@ class PointProcess(FlatSpace, name="point_process"):
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         counts, quantiles = objects if _is_pair(objects, 2) else self._from_events(objects)
         counts, quantiles = floats(counts, "count"), floats(quantiles, "quantiles")
-        if quantiles.shape != (len(counts), len(self._times.levels)):
+        if quantiles.shape != (len(counts), len(self.levels)):
             raise InputError(f"Each count needs 100 quantiles, but they have shape {quantiles.shape}.")
         quantiles = np.where(counts[:, None] == 0, self._stand_in, quantiles)
         space = self._sized((1 + quantiles.shape[1],), None)
@@ -124,7 +125,7 @@ class PointProcess(FlatSpace, name="point_process"):
     def estimate(self, groups: Grouped) -> tuple[Intensity, tuple[str, ...]]:
         seen = groups.sizes > 0
         notes: tuple[str, ...] = ()
-        counts, quantiles = np.zeros(len(seen)), np.full((len(seen), len(self._times.levels)), self._stand_in)
+        counts, quantiles = np.zeros(len(seen)), np.full((len(seen), len(self.levels)), self._stand_in)
         if seen.any():
             counts[seen] = groups.select(seen).by_group(self._counts)
             refuse_rows(np.isnan(counts), "An event is outside the window", "Drop it, or widen the window.")
