@@ -134,3 +134,24 @@ def test_shrinkage_ignores_order_and_partitions(rng, space):
     assert "shrunk" in str(fits[0].summary())
     for other in fits[1:]:
         assert_allclose(other.params, fits[0].params, atol=1e-9)
+
+
+@pytest.mark.parametrize("source", ["edges", "samples", "normals"])
+def test_matrices_from_labelled_rows_are_not_paired_with_other_rows(rng, source):
+    people = pd.DataFrame({"x": rng.normal(size=12)}, list("abcdefghijkl"))
+    readings = pd.DataFrame(rng.normal(size=(120, 2)), people.index.repeat(10)).groupby(level=0)
+    space = fr.Gaussian(correct_bias=False) if source == "normals" else fr.SPD(correct_bias=False)
+    expected = readings.cov().to_numpy().reshape(12, 2, 2)
+    edges = pd.DataFrame(expected.reshape(12, 4)[:, [0, 1, 3]], people.index)
+    objects = space.from_edges(edges) if source == "edges" else space.from_samples(readings)
+    assert_allclose(objects.cov if source == "normals" else objects, expected)
+    assert fr.FrechetOLS(objects, people, space).fit().nobs == 12
+    with pytest.raises(InputError, match="index of exog"):
+        fr.FrechetOLS(objects, people[::-1], space)
+
+
+def test_named_edges_must_have_the_space_s_own_diagonal():
+    with pytest.raises(InputError, match="diagonal too"):
+        fr.Network().from_edges(pd.DataFrame([[1, 2, 3]], columns=["a-a", "a-b", "b-b"]))
+    with pytest.raises(InputError, match="no diagonal"):
+        fr.SPD().from_edges(pd.DataFrame([[4, 1, 9]], columns=["a-b", "a-c", "b-c"]))

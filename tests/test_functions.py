@@ -107,3 +107,20 @@ def test_each_space_draws_its_fits(name, rng):
     (case,), x = [case for case in CASES if str(case) == name], rng.normal(size=30)
     figure = fr.FrechetOLS(case.draw(x, rng), x, case.space).fit().plot_fit()
     assert all(any(line.get_gid() == "fit" for line in ax.get_children()) for ax in figure.axes)
+
+
+@pytest.mark.parametrize("rate", [2, 30])
+def test_a_level_off_the_grid_is_tabled_with_or_without_empty_rows(rng, rate):
+    events = [rng.uniform(size=rng.poisson(rate)) for _ in range(40)]
+    results = fr.FrechetOLS(events, rng.normal(size=40), "point_process").fit()
+    slopes = results.tidy().query("term == 'x1'").set_index("response")["estimate"]
+    shown = fr.summary_col([results], responses=[0.5]).as_frame().loc["x1"].iloc[0]
+    assert float(shown) == pytest.approx((slopes[0.495] + slopes[0.505]) / 2, rel=1e-3)
+
+
+@pytest.mark.parametrize("prefix", ["", "t_"])
+def test_a_curve_s_columns_may_not_be_sorted_as_text(rng, prefix):
+    curves = pd.DataFrame(rng.normal(size=(9, 12))).add_prefix(prefix)
+    assert fr.FrechetOLS(curves.iloc[:, ::-1], np.arange(9), "curve").fit().nobs == 9
+    with pytest.raises(fr.FrechetError, match="sorted as text"):
+        fr.FrechetOLS(curves.sort_index(axis=1), np.arange(9), "curve")

@@ -93,3 +93,9 @@ def test_the_summary_and_group_tests_take_distances():
     expected = fr.frechet_anova(list(points), data["arm"].to_numpy(), metric)
     found = fr.frechet_anova(pdist(points), data["arm"].to_numpy(), "precomputed")
     assert found.statistic == pytest.approx(expected.statistic)
+
+
+def test_a_column_of_arrays_in_the_data_does_not_hinder_alignment():
+    data, points = survey(30)
+    distances = pd.DataFrame(squareform(pdist(points)), data.index, data.index)
+    np.testing.assert_allclose(table(distances, data.assign(cells=list(points))), table(distances, data))

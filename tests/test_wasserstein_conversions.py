@@ -172,3 +172,11 @@ def test_density_map_refuses_atoms_and_values_outside_the_fit():
 def test_bad_input(method, arguments, message):
     with pytest.raises(FrechetError, match=message):
         getattr(Wasserstein(), method)(*arguments)
+
+
+def test_labelled_distribution_functions_take_an_array_s_indexing():
+    space = Wasserstein()
+    uniforms = pd.DataFrame(np.outer([1, 2], space.levels), ["a", "b"])
+    above = 1 - space.to_cdfs(uniforms, [0.2, 0.5])
+    assert above[:, 1] == pytest.approx([0.5, 0.75])
+    assert above.loc["b", 0.2] == pytest.approx(0.9)

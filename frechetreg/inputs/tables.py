@@ -13,6 +13,7 @@ import pandas as pd
 from frechetreg.core.arrays import is_dask, is_sparse, refuse_dask
 from frechetreg.exceptions import InputError, InputTypeError, listing
 from frechetreg.inputs.columns import Column, as_column, is_arrow_array
+from frechetreg.spaces.labelled import index_of
 
 LONG_FRAME = 20_000
 
@@ -116,7 +117,7 @@ class DataTable:
 
     def check_paired(self, values: Any, what: str) -> None:
         """Refuse a Series or frame from outside whose index is not these rows', or the column of its name."""
-        key = values.index.name if isinstance(values, pd.Series | pd.DataFrame) else None
+        key = getattr(index_of(values), "name", None)
         if key is not None and name_of(key) in self.keys and self.labels.name != key:
             shared_index(pd.Index(np.asarray(self.raw(str(key)))), values, what)
         else:
@@ -188,13 +189,13 @@ def length(values: Any) -> int | None:
 
 def shared_index(index: pd.Index | None, values: Any, what: str) -> pd.Index | None:
     """The index so far, or that of `values`; rows are paired by position, so the two must agree."""
-    if not isinstance(values, pd.Series | pd.DataFrame):
+    if (own := index_of(values)) is None:
         return index
     if index is None:
-        return values.index.copy(deep=True)
-    if len(index) == len(values) and not index.equals(values.index):
+        return own.copy(deep=True)
+    if len(index) == len(own) and not index.equals(own):
         raise InputError(
-            f"The index of {what} ({listing(values.index, 3)}) differs from that of the other data "
+            f"The index of {what} ({listing(own, 3)}) differs from that of the other data "
             f"({listing(index, 3)}). Align them with .loc or .reindex, or pair rows by position with "
             ".to_numpy()."
         )

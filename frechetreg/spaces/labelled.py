@@ -12,6 +12,40 @@ from frechetreg.exceptions import InputError, listing
 Names = Sequence[Hashable] | None
 
 
+class LabelledArray(np.ndarray):
+    """Matrices with the `index` of the rows that they came from. Whatever is made from them has none."""
+
+    index: pd.Index | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
+
+class PositionalFrame(pd.DataFrame):
+    """A frame that also takes an array's `[:, j]`."""
+
+    @property
+    def _constructor(self) -> Any:
+        return PositionalFrame
+
+    def __getitem__(self, key: Any) -> Any:
+        is_cells = isinstance(key, tuple) and self.columns.nlevels == 1
+        return self.to_numpy()[key] if is_cells else super().__getitem__(key)
+
+
+def with_index(values: Array, index: pd.Index | None) -> Array:
+    if index is None:
+        return values
+    labelled = values.view(LabelledArray)
+    labelled.index = index
+    return labelled
+
+
+def index_of(values: Any) -> pd.Index | None:
+    """The rows' labels, if they have any."""
+    return values.index if isinstance(values, pd.Series | pd.DataFrame | LabelledArray) else None
+
+
 def unlabelled(objects: Any, ndim: int, labels: Names = None, square: bool = True) -> tuple[Array, Names]:
     """A batch of objects with `ndim` axes as floats, and the names along those axes, if any.
 
@@ -39,7 +73,7 @@ def floats(values: Any, what: str) -> Array:
 def labelled_like(given: Any, values: Array, columns: Any = None) -> Any:
     """Rows of results with the labels of the frame or Series that they came from, or with new columns."""
     if isinstance(given, pd.DataFrame):
-        return pd.DataFrame(values, given.index, given.columns if columns is None else columns, copy=False)
+        return PositionalFrame(values, given.index, given.columns if columns is None else columns, copy=False)
     if isinstance(given, pd.Series) and values.ndim == 1:
         return pd.Series(values, given.index if columns is None else columns, name=given.name)
     return values
@@ -99,8 +133,8 @@ def row_index(batches: Iterable[Any], what: str, reordered_only: bool = False) -
 
 def _indexes(batches: Iterable[Any]) -> Iterable[Any]:
     for batch in batches:
-        if isinstance(batch, pd.Series | pd.DataFrame):
-            yield batch.index
+        if (index := index_of(batch)) is not None:
+            yield index
         elif isinstance(batch, tuple):
             yield from _indexes(batch)
 

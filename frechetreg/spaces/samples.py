@@ -11,7 +11,7 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from frechetreg.core.arrays import Array, any_in_row, as_floats
 from frechetreg.core.readings import Groups
 from frechetreg.exceptions import InputError, InputTypeError, RowError, refuse_rows
-from frechetreg.spaces.labelled import Names, floats, positions, row_index
+from frechetreg.spaces.labelled import Names, floats, index_of, positions, row_index
 
 
 def row_labels(table: Any) -> pd.Index | None:
@@ -36,9 +36,10 @@ def read_samples(samples: Any, weights: Any = None) -> tuple[Groups, pd.Index | 
 
 def read_vector_samples(samples: Any, weights: Any, names: Names) -> tuple[Groups, pd.Index | None]:
     """The same for (size, d) tables. Named columns go in the order of `names`, or else of the first table."""
+    index = pd.Index(list(samples)) if isinstance(samples, Mapping) else index_of(samples)
     if isinstance(samples, DataFrameGroupBy):
-        samples = dict(iter(samples))
-    index = pd.Index(list(samples)) if isinstance(samples, Mapping) else None
+        counts, samples = samples.size(), [table for _, table in samples if len(table)]
+        index = counts.index[counts > 0] if counts.ndim == 1 else None
     given = list(
         samples.values() if isinstance(samples, Mapping) else samples if np.iterable(samples) else ()
     )

@@ -150,6 +150,6 @@ def _row_names(table: DataTable, known: pd.Index) -> pd.Index:
         if is_text or name == known.name
         if np.ndim(table.raw(name)) == 1
     ]
-    found = [column for column in columns if column.is_unique and column.astype(str).isin(texts).all()]
+    found = [column for column in columns if column.astype(str).isin(texts).all() and column.is_unique]
     is_indexed = is_text and table.labels.astype(str).isin(texts).all()
     return found[0] if len(found) == 1 and not is_indexed else table.labels

@@ -1,5 +1,6 @@
 """What spaces of functions that are sampled on one grid share."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import pandas as pd
 from frechetreg.core.arrays import Array
 from frechetreg.exceptions import InputError, UnavailableError
 from frechetreg.spaces.base import Space
-from frechetreg.spaces.distributions.tables import read_increasing
+from frechetreg.spaces.distributions.tables import misplaced_labels, read_increasing
 from frechetreg.spaces.presentation import Plots
 
 
@@ -40,6 +41,10 @@ class SampledFunctions(Space):
                 f"{self!r} needs {wanted} columns, one for each point of the grid, not {entries.shape[1]}. "
                 "Give one row for each function."
             )
+        texts = list(map(str, space.labels or ()))
+        is_numbered = len({re.sub(r"[\d.]+", "", text) for text in texts}) == 1
+        if is_numbered and texts == sorted(texts) and (misplaced := misplaced_labels(texts)):
+            raise InputError(f"The columns are sorted as text: {misplaced}. Put them in the grid's order.")
         return space, entries
 
     def entry_names(self) -> list[Hashable]:

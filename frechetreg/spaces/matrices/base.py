@@ -11,14 +11,14 @@ from frechetreg.core.arrays import Array
 from frechetreg.core.readings import Grouped, Groups
 from frechetreg.exceptions import InputError, check_choice, check_number, refuse_rows
 from frechetreg.spaces.base import Space
-from frechetreg.spaces.labelled import floats, positions
+from frechetreg.spaces.labelled import floats, positions, with_index
 from frechetreg.spaces.matrices.algebra import as_matrices, as_rows, diagonals
 from frechetreg.spaces.matrices.checks import check_definite, check_semidefinite, check_symmetric, singular
 from frechetreg.spaces.matrices.covariance_correction import group_moments, true_moments
 from frechetreg.spaces.matrices.edges import matrices_of_edges, named_edges
 from frechetreg.spaces.matrices.shrinkage import shrunk, shrunk_moments
 from frechetreg.spaces.presentation import Plots
-from frechetreg.spaces.samples import naming, read_vector_samples
+from frechetreg.spaces.samples import naming, read_vector_samples, row_labels
 
 
 class SymmetricMatrices(Space):
@@ -57,10 +57,12 @@ class SymmetricMatrices(Space):
 
         Returns
         -------
-        (n, d, d) array, in the order of `nodes`, or else that in which the columns first name them
+        (n, d, d) array, in the order of `nodes`, or else that in which the columns first name them. It keeps
+        a frame's `index`, which a model checks.
         """
         values, columns = np.atleast_2d(floats(table, "The table")), list(getattr(table, "columns", ()))
-        return matrices_of_edges(values, columns, self.nodes, self.diagonal)[0]
+        matrices = matrices_of_edges(values, columns, self.nodes, self.diagonal)[0]
+        return with_index(matrices, row_labels(table))
 
     def read(self, objects: Any, labels: Sequence[Hashable] | None = None) -> tuple[Self, Array]:
         labels = labels or list(getattr(objects, "columns", ())) or None
@@ -152,11 +154,11 @@ class CovarianceMatrices(SymmetricMatrices):
 
         Returns
         -------
-        (n, d, d) array
+        (n, d, d) array, which keeps any labels as its `index`
         """
         groups, index = read_vector_samples(samples, weights, self.nodes)
         with naming(index):
-            return self.estimate(groups)[0]
+            return with_index(self.estimate(groups)[0], index)
 
     def estimate(self, groups: Grouped) -> tuple[Any, tuple[str, ...]]:
         return self.moments(groups)[1:]

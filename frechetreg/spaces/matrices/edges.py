@@ -47,6 +47,12 @@ def matrices_of_edges(
             f"A table of shape {values.shape} does not hold the edges of {side} nodes. Give a row for each "
             f"matrix, with the {len(ends):,} cells above {'' if gap else 'and on '}the diagonal."
         )
+    if named_edges(columns, 1 - gap):
+        raise InputError(
+            "The columns name the diagonal too, which is fixed. Drop those, or use SPD()."
+            if gap
+            else "The columns name no diagonal. Add the variances, or use Correlation() or Network()."
+        )
     if named := named_edges(columns, gap):
         found, ends = named
         if all(str(node).isdigit() for node in found):

@@ -10,11 +10,12 @@ from frechetreg.core.readings import Grouped, Groups
 from frechetreg.exceptions import InputError, refuse_rows
 from frechetreg.spaces.base import Space
 from frechetreg.spaces.euclidean import Euclidean
-from frechetreg.spaces.labelled import count_axes, row_index, unlabelled
+from frechetreg.spaces.labelled import count_axes, row_index, unlabelled, with_index
 from frechetreg.spaces.matrices.bures import Bures
 from frechetreg.spaces.matrices.covariance_correction import group_moments
 from frechetreg.spaces.presentation import Plots
 from frechetreg.spaces.product import ENTRIES, Product, by_part
+from frechetreg.spaces.samples import naming, read_vector_samples
 
 
 class Normals(NamedTuple):
@@ -86,6 +87,12 @@ class Gaussian(Product, name="gaussian"):
     def entry_names(self) -> list[Hashable]:
         sides = self.labels or range(self.parts[0].shape[0])
         return [*(f"mean[{side}]" for side in sides), *(f"cov{name}" for name in self.parts[1].entry_names())]
+
+    def from_samples(self, samples: Any, weights: Any = None) -> Normals:
+        """The means and covariances behind samples of any sizes. Arguments as in `SPD.from_samples`."""
+        groups, index = read_vector_samples(samples, weights, None)
+        with naming(index):
+            return Normals(*(with_index(part, index) for part in self.estimate(groups)[0]))
 
     def estimate(self, groups: Grouped) -> tuple[Normals, tuple[str, ...]]:
         if groups.sizes.min() < 2:
