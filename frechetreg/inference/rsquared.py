@@ -8,6 +8,7 @@ from frechetreg.core.arrays import Array, chunks, group_sums, squared_norms
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.least_squares import GlobalRule
 from frechetreg.fitting.rule import MAX_PAIRS
+from frechetreg.fitting.sample import Sample
 from frechetreg.inference.geodesic import geodesic_residuals, residuals_along
 from frechetreg.spaces.solvers.newton import ROUGH
 
@@ -42,14 +43,7 @@ def residual_squares(fit: Fit[Any]) -> ResidualSquares:
     count, codes = max(int(quick / 4), MIN_SOLVES), codes.ravel()
     columns, weights = list(range(len(sample.names))), block.raw_weights
     rough = weights * squared_norms(_rough_residuals(fit, columns))
-    in_plane = block.with_points(residuals_along(sample))
-    plane = GlobalRule.learn(in_plane)
-    flat = weights * squared_norms(in_plane.points - plane.averages(block.exog))
-    leverages = squared_norms(plane.design.orthonormal(block))
-    # The two fits part ways far from the predictors' centre, and where curvature changes a residual.
-    signs = rough, leverages, weights * (leverages / weights) ** 3, (rough - flat) ** 2 / weights
-    shares = [part / (part.sum() or 1) for part in signs]
-    sizes = group_sums(codes, np.sum(shares, axis=0))
+    sizes = group_sums(codes, _doubt(sample, rough))
     # Multiples of the golden ratio are uniform, and spread any sample evenly over the sizes.
     ranks = sizes.round(12).argsort(kind="stable").argsort()
     priorities = sizes / ((ranks + 1) * (5**0.5 - 1) / 2 % 1)
@@ -69,6 +63,19 @@ def residual_squares(fit: Fit[Any]) -> ResidualSquares:
         if error <= GOAL or count >= MAX_SOLVES:
             return ResidualSquares(max(rough.sum() + gap, 0.0), count, error)
         count *= 2
+
+
+def _doubt(sample: Sample, rough: Array) -> Array:
+    """(n,) how far each row's rough square may be off, up to a constant.
+
+    The two fits part ways far from the predictors' centre, and where curvature changes a residual.
+    """
+    block = sample.block.with_points(residuals_along(sample))
+    plane, weights = GlobalRule.learn(block), block.raw_weights
+    flat = weights * squared_norms(block.points - plane.averages(block.exog))
+    leverages = squared_norms(plane.design.orthonormal(block))
+    signs = rough, leverages, weights * (leverages / weights) ** 3, (rough - flat) ** 2 / weights
+    return np.sum([part / (part.sum() or 1) for part in signs], axis=0)
 
 
 def _rough_anchors(fit: Fit[Any], queries: Array) -> Array:
