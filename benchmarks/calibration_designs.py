@@ -307,4 +307,12 @@ PROCEDURES = [
         "U-shaped noise, at x = ±1.8, n = 300",
         partial(prediction_balls, stats.norm(), lambda x: 0.3 + abs(x), [-1.8, 1.8], 300),
     ),
+    Procedure(
+        "change point",
+        "changing volatility, q = 2, n = 150",
+        partial(
+            change_point, lambda rng: series(rng, (150, 2), 0.2) * np.exp(series(rng, (150, 2), 0.95) / 2)
+        ),
+        is_test=True,
+    ),
 ]

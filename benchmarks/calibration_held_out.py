@@ -478,8 +478,11 @@ PROCEDURES = [
     ),
     Procedure(
         "change point",
-        "changing volatility, q = 2, n = 150",
-        partial(tuned.change_point, lambda rng: volatile(rng, (150, 2))),
+        "one volatility, AR(1) of 0.85, q = 4, n = 400",
+        partial(
+            tuned.change_point,
+            lambda rng: series(rng, (400, 4), 0.3) * np.exp(series(rng, (400, 1), 0.85) / 3),
+        ),
         is_test=True,
     ),
     Procedure("Fréchet ANOVA", "gamma groups of 8, 20 and 50", anova_of_unequal_groups, is_test=True),

@@ -66,3 +66,13 @@ def test_units_rotations_and_threads_do_not_matter(rng):
 )
 def test_short_and_noiseless_series(y):
     assert 0 < fr.change_point(y, n_resamples=99).pvalue <= 1
+
+
+def test_volatile_spells_seldom_pass_for_a_change(rng):
+    """Plain permutations reject a third of these."""
+
+    def spells():
+        volatility = signal.lfilter([0.4 * np.sqrt(1 - 0.9**2)], [1, -0.9], rng.normal(size=400))[100:, None]
+        return rng.normal(size=(300, 5)) * np.exp(volatility)
+
+    assert np.mean([fr.change_point(spells(), n_resamples=39).pvalue <= 0.05 for _ in range(80)]) < 0.16

@@ -98,7 +98,8 @@ def change_point(
             f"{n} objects cannot leave {side} on each side of a change. Give more, or lower trim."
         )
     cuts, coordinates = np.arange(side, n - side + 1), flattened(sample)
-    draw = None if independent else Surrogates.of(coordinates, cuts, seeded(seed)).draw
+    rng = seeded(seed)
+    draw = None if independent else Surrogates.of(coordinates, cuts, rng).with_spells(cuts, rng).draw
     pvalue = permutation_pvalue(
         lambda reordered: _flat_scan(reordered, cuts).max(axis=1),
         coordinates,

@@ -4,11 +4,12 @@ Serial correlation is estimated with steps taken out, so that a real change does
 Each resample draws its own ARMA model from the posterior, which allows for the error in that estimate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
+from scipy.stats import rankdata
 
 from frechetreg.core.arrays import Array, squared_norms
 
@@ -159,12 +160,14 @@ class Surrogates:
     innovations : (n, r)
     parts : slices of columns that share a model, each with its (g,) posterior
     block : so many innovations move together, which keeps some of the dependence that the models miss
+    sizes : surrogates of the innovations' sizes, where those come in calm and volatile spells
     """
 
     models: Models
     innovations: Array
     parts: list[tuple[slice, Array]]
     block: int
+    sizes: "Surrogates | None" = None
 
     @classmethod
     def of(cls, series: Array, cuts: Array, generator: np.random.Generator) -> "Surrogates":
@@ -190,9 +193,21 @@ class Surrogates:
         block = round(len(series) ** (1 / 3)) if persistent else 1
         return cls(models, series - series.mean(axis=0), parts, block)
 
+    def with_spells(self, cuts: Array, generator: np.random.Generator) -> "Surrogates":
+        """Also as persistent in spread, if the normal scores of the innovations' sizes are not white."""
+        squares = squared_norms(self.innovations)
+        scores = ndtri(rankdata((squares / (squares.mean() or 1)).round(9)) / (len(squares) + 1))
+        if not np.ptp(scores):
+            return self
+        sizes = Surrogates.of(scores[:, None] - scores.mean(), cuts, generator)
+        return replace(self, sizes=sizes) if sizes.block > 1 else self
+
     def draw(self, orders: Array, generator: np.random.Generator) -> Array:
         """(b, n, r) centred series with a mean square of 1, from (b, n) orders of the innovations."""
-        if self.block > 1:  # Blocks take the order of their keys.
+        if self.sizes:  # The largest innovations go where the drawn sizes are largest.
+            ranks = self.sizes.draw(orders, generator)[:, :, 0].argsort().argsort()
+            orders = squared_norms(self.innovations).argsort()[ranks]
+        elif self.block > 1:  # Blocks take the order of their keys.
             orders = orders[:, np.arange(orders.shape[1]) // self.block].argsort(kind="stable")
         ar, ma, drawn = self.models.ar, self.models.ma, self.innovations.take(orders, axis=0)
         pasts = generator.integers(len(self.innovations), size=(len(orders), BURN_IN))
