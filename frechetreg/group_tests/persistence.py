@@ -7,9 +7,9 @@ Each resample draws its own ARMA model from the posterior, which allows for the 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import fft
 from scipy.special import ndtri, softmax
-from scipy.stats import rankdata
 
 from frechetreg.core.arrays import Array, squared_norms
 
@@ -196,7 +196,8 @@ class Surrogates:
     def with_spells(self, cuts: Array, generator: np.random.Generator) -> "Surrogates":
         """Also as persistent in spread, if the normal scores of the innovations' sizes are not white."""
         squares = squared_norms(self.innovations)
-        scores = ndtri(rankdata((squares / (squares.mean() or 1)).round(9)) / (len(squares) + 1))
+        ranks = pd.Series(squares / (squares.mean() or 1)).round(9).rank().to_numpy()
+        scores = ndtri(ranks / (len(ranks) + 1))
         if not np.ptp(scores):
             return self
         sizes = Surrogates.of(scores[:, None] - scores.mean(), cuts, generator)
