@@ -195,3 +195,11 @@ def test_a_summary_of_dependent_rows_holds_no_array_of_order_p_cubed(rng, option
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 200**3
+
+
+def test_a_bootstrap_of_many_responses_is_that_of_each_alone(rng):
+    x, y, weights = rng.normal(size=(40, 2)), rng.normal(size=(40, 7)), rng.uniform(1, 3, 40)
+    together, alone = (
+        fr.FrechetOLS(some, x, weights=weights).fit(cov_type="bootstrap").bse for some in (y, y[:, :1])
+    )
+    assert_allclose(together[:, :1], alone, rtol=1e-8)

@@ -145,10 +145,13 @@ class GlobalRule(WeightRule):
         return solved.mT @ training.whitened(basis).T * counts[:, None], determined
 
     def resampled_changes(self, functionals: Array, training: Block, counts: Array) -> tuple[Array, Array]:
-        """The same for (b, k, q) changes in the functionals' values, which need no k × n weights."""
+        """The same for (b, k, q) changes in the functionals' values. It solves for the fewer of k and q."""
         basis = self.design.orthonormal(training)
-        rows, residuals = _drawn(basis, counts), _drawn(self.residuals(training, basis), counts)
-        solved, determined = _solved(rows, rows.mT @ residuals, functionals)
+        rows, residuals = _drawn(basis, counts), self.residuals(training, basis)
+        if len(functionals) < residuals.shape[1]:
+            solved, determined = _solved(rows, functionals.T[None], functionals)
+            return np.tensordot(solved.mT @ basis.T * counts[:, None], residuals, 1), determined
+        solved, determined = _solved(rows, rows.mT @ _drawn(residuals, counts), functionals)
         return functionals @ solved, determined
 
 

@@ -447,7 +447,9 @@ class Bootstrap(Covariance):
     def _total(self, estimates: Estimates, square: Square) -> Array:
         clusters, rows = self.rows.whole("The bootstrap").clusters, len(self.rows)
         per_row = len(estimates) * (1 if estimates.streams else 8 * estimates.width)
-        cells = rows * (self.rank + (estimates.width if estimates.streams and estimates.split else per_row))
+        if estimates.streams and estimates.split:
+            per_row = min(len(estimates), estimates.width)
+        cells = rows * (self.rank + per_row) + len(estimates) * estimates.width
         batches = run_batches(
             lambda batch: estimates.resampled(bootstrap_counts(rows, clusters, self.entropy, batch)),
             chunks(self.n_resamples, cells),
