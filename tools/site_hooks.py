@@ -19,15 +19,15 @@ def on_config(config):
 
 
 def on_files(files, config):
-    readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
-    files.append(File.generated(config, "index.md", content=readme))
-    files.append(File.generated(config, "CONTRIBUTING.md", abs_src_path=str(ROOT / "CONTRIBUTING.md")))
+    for page, source in [("index.md", "README.md"), ("CONTRIBUTING.md", "CONTRIBUTING.md")]:
+        content = (ROOT / source).read_text("utf-8").replace("](docs/", "](")
+        files.append(File.generated(config, page, content=content))
     for path in [*VIGNETTES, *(ROOT / "vignettes").rglob("*.png")]:
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))
 
 
 def on_page_markdown(markdown, **_):
-    return markdown.replace("](../docs/", "](../")
+    return markdown.replace("](../docs/", "](../").replace("](../vignettes/", "](vignettes/")
 
 
 def on_page_content(content, **_):
