@@ -100,6 +100,7 @@ def centred_log_ratios(parts):
 
 
 def quantiles_within(lower=None, upper=None):
+    lower = -np.inf if lower is None else lower
     return Flat(back=lambda average: np.clip(optimize.isotonic_regression(average).x, lower, upper))
 
 

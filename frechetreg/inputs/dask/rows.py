@@ -124,7 +124,7 @@ class PartitionedRows(Rows, StaysBehind):
         levels = pd.factorize(np.concatenate([answer[1] for answer in answers if answer]), sort=True)[1]
         example = self.example.with_block(clusters=np.zeros(len(self.example.block), dtype=np.intp))
         sizes = np.array([answer[0] if answer else 0 for answer in answers])
-        clustered = partial(_read_with_clusters, read, labels, pd.Index(levels))
+        clustered = partial(_read_with_clusters, read, labels, levels)
         return PartitionedRows(labels.partitions, clustered, sizes, example)
 
     def map_variables(self, function: Callable[[Columns], Any]) -> tuple[Any, ...]:
@@ -232,4 +232,5 @@ class RowLabels:
 
 def _read_with_clusters(read: Callable[[Part], Piece], labels: RowValues, levels: Any, part: Part) -> Piece:
     piece = read(part)
-    return piece.with_block(clusters=levels.get_indexer(labels.within(part, piece)))
+    # An index builds its hash table on first use, which threads that shared it would race to do.
+    return piece.with_block(clusters=pd.Index(levels).get_indexer(labels.within(part, piece)))
