@@ -74,10 +74,7 @@ class FrechetModel:
         """The formula sees the names that are visible two calls up."""
         frame, read, model = sys._getframe(2), read_formula, cls.__new__(cls)
         if is_dask(data):
-            from frechetreg.inputs.dask import read_dask_formula as read  # type: ignore[assignment]
-
-            if not options.pop("time", None) is options.pop("panel", None) is None:
-                raise InputError("time= and panel= need the data in memory. Call .compute() on it.")
+            from frechetreg.inputs.dask import read_dask_formula as read
         scope = ChainMap(frame.f_locals, frame.f_globals)
         model.data = read(formula, data, as_space(space), scope=scope, **options)
         return model

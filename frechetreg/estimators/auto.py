@@ -18,7 +18,6 @@ from frechetreg.estimators.nonlinear.ridge import Smoother
 from frechetreg.estimators.nonlinear.task import NonlinearRule, Task, best_shares
 from frechetreg.estimators.shrinkage.estimators import Ridge, Spectral
 from frechetreg.estimators.shrinkage.rule import Components
-from frechetreg.fitting.cross_validation import independent_units
 from frechetreg.fitting.estimator import Estimator, Tuned
 from frechetreg.fitting.fit import Fit
 from frechetreg.fitting.rule import Findings
@@ -115,7 +114,7 @@ def _evidence(linear: Array, average: Array, task: Task) -> float:
 
     Both are bounded, so that heavy tails don't hide a curve. Rows that are held out together are one unit.
     """
-    rows, shares = task.scored
+    shares = task.scored[1]
 
     def tamed(vectors: Array) -> Array:
         squares = squared_norms(vectors)
@@ -124,9 +123,8 @@ def _evidence(linear: Array, average: Array, task: Task) -> float:
     # Members hold rows out in different ways, which alone moves residuals by about one part in n.
     added = linear - average * (1 + shares @ shares)
     products = np.vecdot(tamed(linear), tamed(added))
-    units = np.unique(independent_units(task.folds)[rows], return_inverse=True)[1]
     # Units' totals are centred, or a few long ones could never give a large z.
-    totals = group_sums(units, products - shares @ products, shares)
+    totals = group_sums(task.scored_units, products - shares @ products, shares)
     by_unit = totals @ totals * len(totals) / max(len(totals) - 1, 1)
     return float(shares @ products / np.sqrt(max(by_unit, np.square(shares * products).sum()) + 1e-24))
 

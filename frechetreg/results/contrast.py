@@ -159,7 +159,9 @@ class Contrast(Uncertain):
         """The lines of `tidy` for some entries, which may lie between the points of a grid."""
 
         def errors() -> Errors:
-            return columns_of(self._errors, entries.nearest) if entries.exact else self._errors_of(entries)
+            if entries.exact:
+                return columns_of(self._errors, entries.nearest)
+            return self._scaled_errors(self._estimates.of_entries(entries))
 
         return self._table(
             entries.names, entries.of(self.entries), errors, alpha, entries.of(self._centre_entries)

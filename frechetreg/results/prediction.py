@@ -110,8 +110,10 @@ class Prediction(Uncertain):
     def feels_bounds(self) -> bool:
         """Whether a bound has moved any fit, or the space curves within bounds, as a sphere does."""
         space, anchors = self._space, self.anchors
-        if not len(anchors) or not np.allclose(space.project(anchors), anchors, rtol=1e-9, atol=0):
-            return bool(len(anchors))
+        if not len(anchors):
+            return False
+        if not np.allclose(space.project(anchors), anchors, rtol=1e-9, atol=0):
+            return True
         return not space.flat and (space.interval(anchors, 0 * self.entries + UNBOUNDED)[1] <= 1).all()
 
     def gains(self) -> Array:

@@ -63,8 +63,11 @@ class Uncertain:
 
     @cached_property
     def _errors(self) -> Errors:
-        errors = self._sandwich.errors(self._estimates)
-        return errors._replace(se=errors.se * self._scale)
+        return self._scaled_errors(self._estimates)
+
+    def _scaled_errors(self, estimates: Estimates) -> Errors:
+        se, df = self._sandwich.errors(estimates)
+        return Errors(se * self._scale, df)
 
     @property
     def entry_errors(self) -> Array:
@@ -114,11 +117,7 @@ class Uncertain:
         """(k, s) standard errors of some entries."""
         if (entries.exact and self._space.flat) or not len(self.entries):
             return self.entry_errors[:, entries.nearest]
-        return self._errors_of(entries).se
-
-    def _errors_of(self, entries: Entries) -> Errors:
-        se, df = self._sandwich.errors(self._estimates.of_entries(entries))
-        return Errors(se * self._scale, df)
+        return self._scaled_errors(self._estimates.of_entries(entries)).se
 
     def _table(
         self, responses: Any, estimates: Array, errors: Any, alpha: float, centres: Array
@@ -142,8 +141,7 @@ class Uncertain:
         def errors() -> Errors:
             if not self._space.numeric:
                 raise UnavailableError(f"Fits in {self._space!r} have no errors. Use regress_functional().")
-            se, df = self._sandwich.errors(linearised())
-            return Errors(se * self._scale, df)
+            return self._scaled_errors(linearised())
 
         names = [f"{name} of {label}" for name in functionals.names]
         return self._table(names, values, errors, alpha, centres), np.tile(

@@ -12,7 +12,6 @@ from frechetreg.core.arrays import Array, chunks
 from frechetreg.core.rows import Block, Rows
 from frechetreg.estimators.nonlinear.ridge import PENALTIES, Basis, RidgePath, Smoother, kernel
 from frechetreg.estimators.nonlinear.task import FOLDS, NonlinearRule, Task
-from frechetreg.fitting.cross_validation import independent_units
 
 #: This share of the total noise is added in every direction, so that none counts only for being quiet.
 NOISE_FLOOR = 0.01
@@ -70,8 +69,7 @@ class Directions:
 
     def optimism(self) -> Array:
         """(rows, s) what those would gain, as scores, had directions and blends been chosen on other rows."""
-        gains = -self.denoised() @ self.inverse
-        units = np.unique(independent_units(self.task.folds)[self.task.scored[0]], return_inverse=True)[1]
+        gains, units = -self.denoised() @ self.inverse, self.task.scored_units
         for fold in range(min(FOLDS, units.max() + 1)) if units.any() else ():
             others = Directions(self.task, self.smoother, units % FOLDS != fold)
             gains[units % FOLDS == fold] += others.denoised()[units % FOLDS == fold] @ others.inverse

@@ -12,7 +12,7 @@ from frechetreg.core.arrays import Array, seeded
 from frechetreg.core.folds import Folds
 from frechetreg.estimators.nonlinear.features import Features
 from frechetreg.estimators.shrinkage.estimators import PCR
-from frechetreg.fitting.cross_validation import MAX_SCORED_ROWS
+from frechetreg.fitting.cross_validation import MAX_SCORED_ROWS, independent_units
 from frechetreg.fitting.estimator import Estimator, Tuned
 from frechetreg.fitting.rule import WeightRule
 from frechetreg.fitting.sample import Sample
@@ -89,6 +89,11 @@ class Task:
         """The rows on whose held-out fits all choices are made, and their shares."""
         rows, weights = self.thinned(MAX_SCORED_ROWS, np.unique(np.hstack([test for _, test in self.pairs])))
         return rows, weights / weights.sum()
+
+    @cached_property
+    def scored_units(self) -> Array:
+        """Codes from 0 for the independent units that the scored rows lie in."""
+        return np.unique(independent_units(self.folds)[self.scored[0]], return_inverse=True)[1]
 
     def scored_pairs(self) -> list[tuple[Array, Array]]:
         """For each fold, the rows to train on, and which of the scored rows it holds out."""

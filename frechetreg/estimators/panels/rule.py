@@ -139,9 +139,6 @@ class PanelRule(GlobalRule):
     def rank(self) -> int:  # type: ignore[override]
         return self.design.rank + len(self.beta)
 
-    def degrees_of_freedom(self, rows: Rows) -> int:
-        return self.rank - 1
-
     def refit(self, training: Rows) -> Any:
         return None
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from frechetreg.core.arrays import Array, is_dask
-from frechetreg.exceptions import FormulaError, InputTypeError, SizeError
+from frechetreg.exceptions import FormulaError, InputError, InputTypeError, SizeError
 from frechetreg.inputs import read_arrays
 from frechetreg.inputs.alignment import Alignment
 from frechetreg.inputs.columns import as_column
@@ -24,6 +24,7 @@ from frechetreg.inputs.dask.transforms import Pending, evaluate_all, survey_and_
 from frechetreg.inputs.formula import syntax
 from frechetreg.inputs.formula.design import RightSide
 from frechetreg.inputs.formula.expressions import Expression
+from frechetreg.inputs.formula.extras import split_extras
 from frechetreg.inputs.formula.left import LeftSide
 from frechetreg.inputs.formula.reader import Cases, parse
 from frechetreg.inputs.formula.scope import Namespace
@@ -53,8 +54,12 @@ def read_dask_formula(
     reading_weights: Any,
     missing: str,
     scope: Mapping[str, Any],
+    time: Any = None,
+    panel: Any = None,
 ) -> ModelData:
     """What `read_formula` gives, with the rows left where they are."""
+    if not (time is panel is None):
+        raise InputError("time= and panel= need the data in memory. Call .compute() on it.")
     if not isinstance(data, dd.DataFrame):
         raise InputTypeError(
             f"data must be a Dask DataFrame, not a Dask {type(data).__name__}. Use FrechetOLS for arrays."
@@ -62,7 +67,12 @@ def read_dask_formula(
     names = Namespace(DataTable(without_rows(data)), scope)
     keys = {f"by[{j}]" if j else "by": key for j, key in enumerate(split_keys(by, names.table, None))}
     arguments = {"weights": weights, "reading_weights": reading_weights, **keys}
-    left, design = parse(syntax.split(formula), names, list(arguments.values()))
+    sides = syntax.split(formula)
+    if split_extras(sides[1], names)[1]:
+        raise InputError(
+            "Effects after a |, lags and baselines need the data in memory. Call .compute() on it."
+        )
+    left, design = parse(sides, names, list(arguments.values()))
     variables, expressions = [*left.variables, *design.variables], [*design.expressions, *left.operands]
     for name in variables:
         if name not in names.table and name in scope and not is_dask(scope[name]):

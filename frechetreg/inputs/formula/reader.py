@@ -14,7 +14,6 @@ from frechetreg.inputs.columns import Column
 from frechetreg.inputs.complete import Selection
 from frechetreg.inputs.formula import syntax
 from frechetreg.inputs.formula.design import RightSide
-from frechetreg.inputs.formula.extras import split_extras
 from frechetreg.inputs.formula.factors import Factor
 from frechetreg.inputs.formula.left import LeftSide
 from frechetreg.inputs.formula.predictors import FormulaPredictors
@@ -33,10 +32,6 @@ def parse(
 
     `.` and `cols()` skip the columns of `arguments` such as weights, given as `"w"` or as `data["w"]`.
     """
-    if split_extras(sides[1], names)[1]:
-        raise InputError(
-            "Effects after a |, lags and baselines need the data in memory. Call .compute() on it."
-        )
     reserved = {name_of(each if is_name(each) else getattr(each, "name", "")) for each in arguments}
     available = [name for name in names.table.keys if name not in reserved]
     responses: set[str] = set()
