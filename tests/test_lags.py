@@ -266,3 +266,23 @@ def test_intervals_for_a_lag_hold_a_unit_root(rng, entries):
     found = pd.concat(fr.frechet_ols("Y ~ lag(1)", {"Y": walk}).fit().object_params for walk in walks)
     assert ((found["lower"] <= 1) & (found["upper"] >= 1)).mean() >= 0.9
     assert found["se"].mean() < 3 * found["estimate"].std()
+
+
+def test_a_forecasts_band_for_angles_goes_the_short_way_round(rng):
+    angles = rng.normal(0, 10, 200)
+    bands = (
+        fr.frechet_ols("w ~ lag(1)", {"w": (angles + turn) % 360}, "circle")
+        .fit()
+        .forecast()
+        .prediction_band()
+        for turn in (0, 180)
+    )
+    at_seam, opposite = (np.ravel(upper - lower) for lower, upper in bands)
+    assert_allclose(at_seam, opposite, rtol=1e-6)
+    assert 30 < at_seam[0] < 55  # 2 × 1.96 standard deviations is 39
+
+
+def test_a_forecasts_band_for_directions_stays_within_their_entries_range(rng):
+    vectors = rng.normal([1, 0, 0], 0.4, (200, 3))
+    data = {"v": vectors / np.linalg.norm(vectors, axis=1, keepdims=True)}
+    assert np.max(fr.frechet_ols("v ~ lag(1)", data, "sphere").fit().forecast().prediction_band().upper) <= 1

@@ -88,28 +88,17 @@ class PanelPrediction(Prediction):
         """Intervals that each cover their own entry of the fit or, if `obs`, of a new response."""
         return self._new_response(self._folds(alpha), alpha, False) if obs else super().conf_int(alpha)
 
-    def _new_response(self, folds: Any, alpha: float, simultaneous: bool) -> Interval:
+    def _reaches(self, folds: Any, alpha: float, simultaneous: bool) -> Array:
         space = self._space
-        if not space.numeric:
-            raise UnavailableError(f"Objects in {space!r} have no entries. Use prediction_radius().")
-        reaches = self._calibrated(
-            folds,
-            lambda anchors, rows: space.decode(rows.points.copy()) - space.decode(anchors),
-            lambda fit, folds, exog: prediction_bands.reaches(fit, folds, exog, alpha, simultaneous).swapaxes(
-                0, 1
-            ),
-        )
-        return self._reaching(*reaches.reshape(-1, 2, self.entries.shape[1]).swapaxes(0, 1))
 
-    def _reaching(self, below: Array, above: Array) -> Interval:
-        edges = self.entries - below, self.entries + above
-        if self._space.linear and len(below):
-            fitted = self._space.project(self.anchors)
-            edges = (
-                self._space.interval(fitted.copy(), below)[0],
-                self._space.interval(fitted.copy(), above)[1],
-            )
-        return Interval(*map(self._objects, edges))
+        def misses(anchors: Array, rows: Block) -> Array:
+            fitted = space.decode(anchors)
+            return space.unwrapped(space.decode(rows.points.copy()), fitted) - fitted
+
+        def reach(fit: Fit[Any], folds: Folds, exog: Array) -> Array:
+            return prediction_bands.reaches(fit, folds, exog, alpha, simultaneous).swapaxes(0, 1)
+
+        return self._calibrated(folds, misses, reach).reshape(-1, 2, self.entries.shape[1]).swapaxes(0, 1)
 
 
 class Forecast(PanelPrediction):

@@ -237,11 +237,15 @@ class Prediction(Uncertain):
         se = np.sqrt(self.entry_errors**2 + squares / self._results.df_resid)
         return Interval(*map(self._objects, self._edges(self._errors.critical(alpha) * se)))
 
+    def _reaches(self, folds: Any, alpha: float, simultaneous: bool) -> Array:
+        """(2, k, D) how far below and above the fits a new response may lie."""
+        return prediction_bands.reaches(self._fit, folds, self._queries.exog, alpha, simultaneous)
+
     def _new_response(self, folds: Any, alpha: float, simultaneous: bool) -> Interval:
         space = self._space
         if not space.numeric:
             raise UnavailableError(f"Objects in {space!r} have no entries. Use prediction_radius().")
-        below, above = prediction_bands.reaches(self._fit, folds, self._queries.exog, alpha, simultaneous)
+        below, above = self._reaches(folds, alpha, simultaneous)
         edges: Any = self.entries - below, self.entries + above
         if space.linear and len(below):
             fitted = space.project(self.anchors)
